@@ -1,0 +1,1 @@
+"""Benchmarks: every workload beside its peers. Run ``python -m bench --help``."""

@@ -1,0 +1,6 @@
+"""``python -m fastintrinsic``."""
+
+from fastintrinsic.cli.app import main
+
+if __name__ == "__main__":
+    main()

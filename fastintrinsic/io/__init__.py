@@ -1,0 +1,1 @@
+"""Images, video, frame sources and atomic writes."""

@@ -1,0 +1,1 @@
+"""Numba kernels: no I/O and no validation; they fill buffers that the caller owns."""

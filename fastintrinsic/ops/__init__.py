@@ -1,0 +1,1 @@
+"""Array functions that validate their input and spread kernels over threads."""

@@ -1,0 +1,47 @@
+"""The rules that bring users' arrays to the few forms that kernels are compiled for."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from fastintrinsic.runtime.errors import InputError
+
+_CACHE_LINE = 64
+
+
+def real_array(value: ArrayLike, name: str) -> np.ndarray:
+    """View the argument called ``name`` as an array of real numbers, without copying it."""
+    if isinstance(value, np.ndarray) and hasattr(value, "filled"):
+        raise InputError(f"{name} is a masked array: pass {name}.filled(value), since its mask would be lost")
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{name} is not a rectangular array: {error}") from error
+    if array.dtype.kind not in "buif":
+        raise InputError(f"{name} has dtype {array.dtype}: give an array of real numbers")
+    return array
+
+
+def working_dtype(dtype: np.dtype) -> np.dtype:
+    """float64 (and wider) computes in float64; everything else in float32."""
+    return np.dtype(np.float64 if dtype.kind == "f" and dtype.itemsize >= 8 else np.float32)
+
+
+def kernel_input(array: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """``array`` as contiguous, aligned, read-only ``dtype``: the one form that a kernel compiles for.
+
+    It copies when the array is in another form, so call it on a tile of anything large.
+    """
+    array = np.asarray(array, dtype, order="C")
+    view = array.view() if array.flags.aligned else array.copy()
+    view.setflags(write=False)
+    return view
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """``np.empty`` that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
