@@ -38,7 +38,7 @@ _PACKAGES = [
 def describe_machine() -> str:
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
     versions = ", ".join(
-        f"{name} {installed[name.lower()]}" for name in _PACKAGES if name.lower() in installed
+        f"{name} {installed[name.lower()]}" for name in _PACKAGES.split() if name.lower() in installed
     )
     return (
         f"{thread_count(None)} CPUs ({binding.get_host_cpu_name()}, {VECTOR_BYTES * 8}-bit vectors), "
