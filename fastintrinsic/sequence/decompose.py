@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastintrinsic.io.sources import open_source
+from fastintrinsic.ops.domain import frame_scales, resolve_domain
 from fastintrinsic.ops.transfer import resolve_transfer
 from fastintrinsic.sequence import screening
-from fastintrinsic.sequence.encoding import Signal
 from fastintrinsic.sequence.estimators import METHODS
 from fastintrinsic.sequence.record import Report
 from fastintrinsic.sequence.result import Decomposition
@@ -33,13 +33,15 @@ def decompose(
     summaries = np.stack([screening.summarize(frame, transfer, settings.mask) for frame in frames])
     verdicts = screening.screen(summaries) * settings.screen
     frames = frames[verdicts == 0]
-    signal = Signal(transfer, None if settings.model == "additive" else settings.floor or 1e-4)
+    signal = resolve_domain(
+        settings.model, transfer, settings.floor, frames.dtype, lambda: frame_scales(frames, transfer)
+    )
     estimator = METHODS[settings.method]
     image, confidence = estimator.integrate(
         estimator.reduce(frames, signal), settings.mask, resources.threads
     )
     inside = np.ones(image.shape[:2], bool) if settings.mask is None else settings.mask
-    image += np.median(signal.of(frames[:, inside]).mean(axis=1), axis=0)
+    image += np.median(signal.levels(frames[:, inside]).mean(axis=1), axis=0)
     reflectance = (image if signal.floor is None else np.exp(image)) * inside[..., None]
     report = Report(
         [reference.name for reference in references],

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastintrinsic.ops import poisson
-from fastintrinsic.sequence.encoding import Signal
+from fastintrinsic.ops import gradient_median, poisson
+from fastintrinsic.ops.domain import Domain
 
 Fields = tuple[np.ndarray, ...]
 
@@ -19,16 +19,16 @@ Fields = tuple[np.ndarray, ...]
 class Reducer:
     """A reduction over time that needs only nearby pixels.
 
-    ``reduce(tile, signal)`` gets a ``(T, rows, columns, C)`` view in the stored dtype, where NaN is a missing
+    ``reduce(tile, domain)`` gets a ``(T, rows, columns, C)`` view in the stored dtype, where NaN is a missing
     sample, and runs on one thread. Each field that it returns is anchored at the tile's top left, and may fall
     short of the tile by a fixed number of rows and columns, as ``np.diff`` does. The result for a pixel may
     depend on pixels up to ``halo[0]`` before it and ``halo[1]`` after it along each axis, and on nothing else.
     """
 
-    reduce: Callable[[np.ndarray, Signal], Fields]
+    reduce: Callable[[np.ndarray, Domain], Fields]
     halo: tuple[int, int]
-    planes: float
-    """The size of all the fields together, in images of a frame's shape and the working dtype."""
+    planes: Callable[[int], float]
+    """The size of all the fields for a number of channels, in ``(H, W)`` planes of the working dtype."""
     scratch_bytes: Callable[[tuple[int, ...], np.dtype], int]
     """The peak memory of ``reduce`` beside the tile and the fields, from the tile's shape and dtype."""
 
@@ -37,19 +37,16 @@ class Reducer:
 class Estimator(Reducer):
     """A `Reducer` whose fields integrate to a reflectance.
 
-    ``integrate(fields, mask, threads)`` returns the ``(H, W, C)`` signal of the reflectance, up to a constant
+    ``integrate(fields, mask, threads)`` returns the ``(H, W, C)`` levels of the reflectance, up to a constant
     per channel and part of the mask, and the ``(H, W)`` confidence. The first two fields are the differences
     along x and y, NaN where they are unknown.
     """
 
     integrate: Callable[[Fields, np.ndarray | None, int], tuple[np.ndarray, np.ndarray]]
+    integrate_planes: Callable[[int], float]
+    """The peak memory of ``integrate`` in such planes: its results count, the fields and the solver do not."""
     weighted: bool = False
     """Whether ``integrate`` needs the memory of the iterative solver even without a mask."""
-
-
-def _median_gradients(tile: np.ndarray, signal: Signal) -> Fields:
-    values = signal.of(tile)
-    return np.median(np.diff(values, axis=2), axis=0), np.median(np.diff(values, axis=1), axis=0)
 
 
 def _integrate(fields: Fields, mask: np.ndarray | None, threads: int) -> tuple[np.ndarray, np.ndarray]:
@@ -59,6 +56,11 @@ def _integrate(fields: Fields, mask: np.ndarray | None, threads: int) -> tuple[n
 
 METHODS: dict[str, Estimator] = {
     "median": Estimator(
-        _median_gradients, (0, 1), 2, lambda shape, dtype: 16 * int(np.prod(shape)), _integrate
+        reduce=gradient_median.tile_gradient_median,
+        halo=(0, 1),
+        planes=lambda channels: 2 * channels,
+        scratch_bytes=lambda shape, dtype: gradient_median.scratch_bytes(shape[0]),
+        integrate=_integrate,
+        integrate_planes=lambda channels: channels + 1,
     ),
 }
