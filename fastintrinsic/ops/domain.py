@@ -7,12 +7,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastintrinsic.ops.transfer import Transfer, to_linear
+from fastintrinsic.ops.arrays import working_dtype
+from fastintrinsic.ops.transfer import Transfer, from_linear, full_scale, to_linear
 from fastintrinsic.runtime.errors import InputError
 
 MODELS = ("multiplicative", "additive")
 _FLOOR_PER_SCALE = 1e-5  # About one step of a well-exposed 16-bit image.
 _GRID = 8  # A frame's scale is read from this many rows and columns.
+
+
+class Curve(NamedTuple):
+    """A domain as the numbers from which kernels compute a level, with ``x = max(stored * scale, lowest)``.
+
+    The level is ``ln(x * toe_slope)`` up to ``knee``, and ``gamma * ln(x * (1 - offset) + offset)`` above it.
+    A ``gamma`` of 0 stands for the additive model: the level is ``stored * scale``.
+    """
+
+    scale: float
+    lowest: float = 0.0
+    gamma: float = 0.0
+    knee: float = 0.0
+    toe_slope: float = 0.0
+    offset: float = 0.0
 
 
 class Domain(NamedTuple):
@@ -29,6 +45,21 @@ class Domain(NamedTuple):
         if self.floor is None:
             return levels
         return np.log(np.maximum(levels, self.floor_as(levels.dtype), out=levels), out=levels)
+
+    def curve(self, dtype: np.dtype) -> Curve | None:
+        """The same mapping for pixels of ``dtype`` as a `Curve`, if it has that form."""
+        scale, working = 1 / full_scale(dtype), working_dtype(dtype)
+        if self.floor is None:
+            return Curve(scale) if self.transfer == "linear" else None
+        with np.errstate(all="ignore"):
+            lowest = float(
+                from_linear(np.array(self.floor_as(working), np.float64), self.transfer, np.float64)
+            )
+        if not float(np.finfo(working).tiny) <= lowest <= float(np.finfo(working).max):
+            return None
+        if self.transfer == "srgb":
+            return Curve(scale, lowest, 2.4, 0.04045, 1 / 12.92, 0.055 / 1.055)
+        return Curve(scale, lowest, 1.0 if self.transfer == "linear" else float(self.transfer))
 
     def floor_as(self, dtype: np.dtype) -> np.floating:
         """The floor as a normal number of a floating-point ``dtype``."""

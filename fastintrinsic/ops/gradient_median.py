@@ -1,17 +1,101 @@
 """The temporal median of log-derivatives: the first step of Weiss's estimator."""
 
+import functools
+import itertools
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastintrinsic.ops.arrays import real_array
-from fastintrinsic.ops.domain import Domain, frame_scales, resolve_domain
-from fastintrinsic.ops.median import nanmedian
-from fastintrinsic.ops.transfer import Transfer, resolve_transfer
+from fastintrinsic.kernels.gradient_median import median_gradients
+from fastintrinsic.kernels.vectors import VECTOR_BYTES
+from fastintrinsic.kernels.vectors_select import GROUP_BYTES
+from fastintrinsic.ops.arrays import aligned_empty, kernel_input, real_array, working_dtype
+from fastintrinsic.ops.domain import Curve, Domain, frame_scales, resolve_domain
+from fastintrinsic.ops.selection import selection_buffers, strided
+from fastintrinsic.ops.transfer import Transfer, resolve_transfer, to_linear
+from fastintrinsic.runtime.errors import InputError
+from fastintrinsic.runtime.threads import parallel_map, thread_count
+
+_NATIVE = tuple(map(np.dtype, (np.uint8, np.uint16, np.float16, np.float32, np.float64)))
+_BAND_ROWS = 32  # Each block takes the logarithm of one more row than it has.
+_BLOCK_SAMPLES = 2**22  # Milliseconds of work, so that threads seldom meet in Python.
+_THREAD_SAMPLES = 2**17  # Less work than this does not pay for waking a thread.
+_COPY_SAMPLES = 2**17
 
 
 def scratch_bytes(count: int) -> int:
-    """The memory that each thread of `tile_gradient_median` takes for ``count`` frames."""
-    return 2**20 + 1536 * count
+    """The most memory that each thread of `tile_gradient_median` takes for ``count`` frames."""
+    return 3 * 2**20 + 2048 * count
+
+
+def _strip_items(count: int, length: int, itemsize: int) -> int:
+    """How wide a strip is. Long runs read fastest, while the levels of all frames fit in the cache."""
+    unit = GROUP_BYTES // 2  # The keys along x and along y fill whole groups.
+    size = min(max(2**18 // count, 256), 2048, length * itemsize)
+    return -(-size // unit) * unit // itemsize
+
+
+def _is_native(tile: np.ndarray, domain: Domain) -> bool:
+    """Whether the kernel reads the tile where it lies."""
+    _, _, columns, channels = tile.shape
+    packed = (columns == 1 or tile.strides[2] == channels * tile.itemsize) and (
+        channels == 1 or tile.strides[3] == tile.itemsize
+    )
+    return (
+        packed and tile.flags.aligned and tile.dtype in _NATIVE and _mapping(domain, tile.dtype) is not None
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _mapping(domain: Domain, dtype: np.dtype) -> tuple[np.ndarray | None, tuple] | None:
+    """The table or curve by which the kernel finds levels, or ``None`` if it needs linear floats."""
+    if dtype not in _NATIVE:
+        return None
+    curve = domain.curve(dtype)
+    if curve is not None and dtype != np.float16:
+        return None, tuple(curve)
+    if dtype.itemsize > 2:
+        return None
+    with np.errstate(all="ignore"):
+        table = domain.levels(np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype))
+    return kernel_input(table, np.float32), tuple(Curve(1.0))
+
+
+def _reduce_block(block: np.ndarray, frames: np.ndarray, domain: Domain, out: list[np.ndarray]) -> None:
+    if not _is_native(block, domain):
+        block, frames = np.ascontiguousarray(block[frames]), np.arange(len(frames))
+        block = block.astype(block.dtype.newbyteorder("="), copy=False)
+        if not _is_native(block, domain):
+            block, domain = to_linear(block, domain.transfer), domain._replace(transfer="linear")
+    table, curve = _mapping(domain, block.dtype) or (None, ())
+    if table is not None:
+        block = block.view(f"u{block.itemsize}")
+    (_, rows, columns, channels), dtype = block.shape, out[0].dtype
+    strip = _strip_items(len(frames), columns * channels, dtype.itemsize)
+    step = VECTOR_BYTES // dtype.itemsize
+    levels = aligned_empty((len(frames), strip + -(-channels // step) * step), dtype)
+    levels.fill(0)
+    buffers = *selection_buffers(len(frames), 2 * strip, dtype.itemsize), levels
+    # An empty view counts as contiguous, which would be compiled anew.
+    planes = [plane.reshape(len(plane), -1) if plane.size else np.empty((1, 1), dtype) for plane in out]
+    dx, dy = (strided(plane, writeable=True) for plane in planes)
+    tile = strided(block.reshape(len(block), rows, columns * channels))
+    median_gradients(tile, frames, channels, table, curve, dx, dy, buffers)
+
+
+def _block_shape(tile: np.ndarray, count: int, native: bool, threads: int | None) -> tuple[int, int]:
+    """The rows and columns of the blocks that threads take, and that are copied if they must be."""
+    _, rows, columns, channels = tile.shape
+    if not native:
+        pixels = max(_COPY_SAMPLES // count, 32) // channels
+        height = min(rows, max(pixels // 64, 2), _BAND_ROWS)
+        return height, max(pixels // height, 1)
+    workers = thread_count(threads)
+    share = count * rows * columns * channels // (4 * workers if workers > 1 else 1)
+    pixels = min(max(share, _THREAD_SAMPLES), _BLOCK_SAMPLES) // (count * channels)
+    width = min(columns, max(pixels // min(rows, _BAND_ROWS) // 256, 1) * 256)
+    return max(pixels // width, min(_BAND_ROWS, max(rows // (2 * workers), 4))), width
 
 
 def tile_gradient_median(
@@ -22,14 +106,40 @@ def tile_gradient_median(
     out: tuple[np.ndarray, np.ndarray] | None = None,
     threads: int | None = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The median forward differences of a ``(T, rows, columns, C)`` tile, over the frames ``used``."""
-    levels = domain.levels(tile if used is None else tile[used])
-    dx, dy = (nanmedian(np.diff(levels, axis=axis), axis=0) for axis in (2, 1))
+    """The median forward differences of a ``(T, rows, columns, C)`` tile, over the frames ``used``.
+
+    They have the shapes ``(rows, columns - 1, C)`` and ``(rows - 1, columns, C)``. The arrays in ``out`` may
+    be smaller, to leave out a halo, and may be views of larger ones whose rows are contiguous.
+    """
+    count, rows, columns, channels = tile.shape
+    frames = np.arange(count) if used is None else np.arange(count)[used]
     if out is None:
-        return dx, dy
-    for target, full in zip(out, (dx, dy), strict=True):
-        target[...] = full[: target.shape[0], : target.shape[1]]
+        dtype = working_dtype(tile.dtype)
+        out = np.empty((rows, columns - 1, channels), dtype), np.empty((rows - 1, columns, channels), dtype)
+    height, width = _block_shape(tile, len(frames), _is_native(tile, domain), threads)
+
+    def reduce(corner: tuple[int, int]) -> None:
+        top, left = corner
+        block = tile[:, top : top + height + 1, left : left + width + 1]
+        _reduce_block(
+            block, frames, domain, [plane[top : top + height, left : left + width] for plane in out]
+        )
+
+    tops = range(0, max(plane.shape[0] for plane in out), height)
+    lefts = range(0, max(plane.shape[1] for plane in out), width)
+    parallel_map(reduce, itertools.product(tops, lefts), threads)
     return out
+
+
+def check_sequence_shape(shape: tuple[int, ...]) -> None:
+    """Refuse what is not a sequence of frames."""
+    if len(shape) not in (3, 4) or 0 in shape:
+        raise InputError(f"frames has shape {shape}: give (T, H, W) or (T, H, W, C), with no empty axis")
+    if len(shape) == 3 and shape[2] in (3, 4):
+        raise InputError(
+            f"frames has shape {shape}, which is one colour image: give a sequence, "
+            "and write grey frames this narrow as (T, H, W, 1)"
+        )
 
 
 def gradient_median(
@@ -39,9 +149,32 @@ def gradient_median(
     transfer: Transfer = "auto",
     floor: float | None = None,
     threads: int | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The median over time of the differences between neighbouring pixels' log intensities."""
+) -> tuple[Any, Any]:
+    """The median over time of the differences between neighbouring pixels' log intensities.
+
+    This is Weiss's maximum-likelihood estimate of the log reflectance's gradient (his Claim 1). The median
+    is exact, and the mean of the middle two for an even count. A pixel that is NaN or infinite is missing
+    from its frame, and a difference that is missing from every frame is NaN.
+
+    Args:
+        frames: ``(T, H, W)`` or ``(T, H, W, C)``, of any real dtype. Integers are scaled to 0..1.
+        model: ``"additive"`` takes no logarithm, for transparent layers.
+        transfer: ``"srgb"``, ``"linear"`` or a gamma. ``"auto"`` is sRGB for uint8, and otherwise linear.
+        floor: The least intensity, in linear units. By default it is the first step above black of
+            integers, and 1e-5 of the typical intensity of floats.
+        threads: By default, all CPUs.
+
+    Returns:
+        ``dx``, ``(H, W - 1[, C])``, and ``dy``, ``(H - 1, W[, C])``: right minus left, and lower minus upper.
+        They are float64 for float64 frames, and otherwise float32.
+
+    >>> frames = np.array([[[1.0, 2.0]], [[3.0, 6.0]], [[1.0, 0.1]]])  # The last is partly in shadow.
+    >>> dx, dy = gradient_median(frames)
+    >>> np.exp(dx)
+    array([[2.]])
+    """
     frames = real_array(frames, "frames")
+    check_sequence_shape(frames.shape)
     transfer = resolve_transfer(transfer, frames.dtype)
     domain = resolve_domain(model, transfer, floor, frames.dtype, lambda: frame_scales(frames, transfer))
     dx, dy = tile_gradient_median(frames if frames.ndim == 4 else frames[..., None], domain, threads=threads)

@@ -1,0 +1,148 @@
+"""The median over time of forward differences, with the logarithm, the filter and the selection fused.
+
+A tile is swept in narrow strips, from top to bottom. The levels (log intensities) of the strip's current row
+in every frame stay in cache, so each pixel's logarithm is taken once and serves four differences. Those
+become integer keys in the order of their values: the keys along x and along y lie side by side in one row
+per frame, and `fastintrinsic.kernels.selection` finds the middle ones.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastintrinsic.kernels.selection import BATCH, select_from_batch, select_from_planes, slice_batch
+from fastintrinsic.kernels.vectors import (
+    convert,
+    gather,
+    lanes,
+    load,
+    load_lanes,
+    mask_bits,
+    maximum,
+    prefetch,
+    reinterpret,
+    select,
+    splat,
+    store,
+    store_first,
+)
+from fastintrinsic.kernels.vectors_select import bit_width, load_first_lanes, spread_sign
+from fastintrinsic.runtime.jit import inline, kernel
+
+
+@inline
+def _log(values: Any, keys: np.ndarray) -> Any:
+    """The logarithm of positive normal numbers: the exponent, and the series of 2 atanh for the rest."""
+    fraction_bits, terms = (23, 4) if bit_width(values) == 32 else (52, 10)
+    raw = reinterpret(values, keys)
+    # Counting from the bits of √½ centres the mantissa on 1. The bias keeps the count positive.
+    bias = reinterpret(splat(1, values), keys)
+    exponent = (raw - reinterpret(splat(0.5**0.5, values), keys) + bias) >> fraction_bits
+    mantissa = reinterpret(raw - (exponent << fraction_bits) + bias, values)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    square = ratio * ratio
+    series = splat(2 / (2 * terms - 1), values)
+    for term in range(terms - 2, -1, -1):
+        series = series * square + 2 / (2 * term + 1)
+    return convert(convert(exponent - (bias >> fraction_bits), np.int32), values) * np.log(2) + ratio * series
+
+
+@inline
+def _levels(stored: Any, table: np.ndarray | None, curve: tuple, model: Any, keys: np.ndarray) -> Any:
+    """Stored pixels as levels, NaN where they are not finite. See `fastintrinsic.ops.domain.Curve`."""
+    if table is not None:
+        return gather(table, stored)
+    scale, lowest, gamma, knee, toe_slope, offset = curve
+    values = convert(stored, model) * scale
+    missing = values * 0
+    if gamma == 0:
+        return values + missing
+    values = maximum(values, lowest)
+    gain = splat(gamma, model)
+    if knee:
+        gain = select(values <= knee, 1, gain)
+        values = select(values <= knee, values * toe_slope, values * (1 - offset) + offset)
+    return _log(values, keys) * gain + missing
+
+
+@inline
+def _store_key(keys: np.ndarray, row: int, column: int, difference: Any, present: np.ndarray) -> None:
+    """Flipping the sign bit, and the rest of a negative number's bits, orders floats as integers."""
+    raw = reinterpret(difference, keys)
+    key = raw ^ (spread_sign(raw) | reinterpret(splat(-0.0, difference), keys))
+    missing = difference != difference
+    if mask_bits(missing):
+        key = select(missing, ~splat(0, keys), key)
+        counts = load_lanes(present, column, lanes(keys))
+        store(present, column, select(missing, counts - 1, counts))
+    store(keys, (row, column), key)
+
+
+@inline
+def _value(key: Any, model: Any) -> Any:
+    """The float behind a key. The key of a missing sample is a NaN."""
+    return reinterpret(key ^ (~spread_sign(key) | reinterpret(splat(-0.0, model), key)), model)
+
+
+@inline
+def _store_medians(out: np.ndarray, row: int, left: int, keys: np.ndarray, start: int, span: int) -> None:
+    model = splat(0, out)
+    for column in range(0, min(span, out.shape[2] - left) if row < out.shape[1] else 0, lanes(out)):
+        lower, upper = load(keys, (0, start + column)), load(keys, (1, start + column))
+        median = _value(lower, model) * 0.5 + _value(upper, model) * 0.5
+        store_first(out, (0, row, left + column), median, out.shape[2] - left - column)
+
+
+@kernel
+def median_gradients(
+    tile: np.ndarray,
+    frames: np.ndarray,
+    channels: int,
+    table: np.ndarray | None,
+    curve: tuple,
+    dx: np.ndarray,
+    dy: np.ndarray,
+    buffers: tuple,
+) -> None:
+    """Fill ``dx`` and ``dy`` from ``frames`` of a ``tile`` whose last axis is columns times channels.
+
+    The three are `strided` views. ``buffers`` are the selection's, then the levels: a row for each frame, as
+    long as a strip and its halo.
+    """
+    keys, planes, present, levels = buffers
+    count, height, length = len(frames), tile.shape[2], tile.shape[3]
+    step, model, strip = lanes(levels), splat(0, levels), len(present) // 2
+    for left in range(0, max(dx.shape[2], dy.shape[2]), strip):
+        reach = min(strip + channels, length - left)
+        span = min(strip, (reach + step - 1) & -step)
+        for row in range(-1, max(dx.shape[1], dy.shape[1])):  # The first round only finds levels.
+            below = min(row + 1, height - 1)
+            present[:] = count
+            for first in range(0, count, BATCH):
+                rows = min(BATCH, count - first)
+                for time in range(first, first + rows):
+                    frame = frames[time]
+                    for column in range(0, reach, step):
+                        at = 0, frame, below, left + column
+                        prefetch(tile, (0, frame, below + 1, left + column))
+                        if column + step <= length - left:
+                            stored = load_lanes(tile, at, step)
+                        else:
+                            stored = load_first_lanes(tile, at, step, reach - column)
+                        under = _levels(stored, table, curve, model, keys)
+                        if column < span:
+                            here = load(levels, (time, column))
+                            across = load(levels, (time, column + channels)) - here
+                            _store_key(keys, time - first, column, across, present)
+                            _store_key(keys, time - first, span + column, under - here, present)
+                        store(levels, (time, column), under)
+                if count > BATCH and row >= 0:
+                    slice_batch(keys, first, rows, 2 * span, planes)
+            if row < 0:
+                continue
+            if count > BATCH:
+                select_from_planes(planes, count, 2 * span, present, keys, False)
+            else:
+                select_from_batch(keys, count, 2 * span, present)
+            _store_medians(dx, row, left, keys, 0, span)
+            _store_medians(dy, row, left, keys, span, span)

@@ -1,0 +1,138 @@
+"""Exact medians of unsigned keys, one median per vector lane, in a time that does not depend on the data.
+
+Keys come as rows, `BATCH` rows at a time; a missing key has every bit set, so that it sorts last.
+
+A single batch goes through a sorting network. More are *bit-sliced*: each 32 keys of a lane (for 32-bit keys)
+are transposed into 32 words, one for each bit position. The median is then found from its top bit down. A
+population count tells how many of the remaining candidates have a 0 there, 32 keys at a stroke; that decides
+the bit, and rules out the candidates with the other. In all it costs about 15 vector instructions per row,
+whatever the number of rows.
+
+The buffers, which `fastintrinsic.ops.selection` allocates:
+
+- ``keys``, (BATCH, lanes): the current batch. Its first two rows receive the lower and the upper middle key.
+- ``planes``, (groups, bits + 1, words, lanes of a group): the slices, and last the remaining candidates.
+- ``present``, (lanes,) int32: how many keys of each lane are not missing.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastintrinsic.kernels.vectors import (
+    convert,
+    lanes,
+    load,
+    load_lanes,
+    mask_bits,
+    select,
+    splat,
+    store,
+    total,
+)
+from fastintrinsic.kernels.vectors_select import (
+    bit_width,
+    count_bits,
+    load_group,
+    sort_lower_half,
+    transpose_bits,
+)
+from fastintrinsic.runtime.jit import inline, subkernel
+
+BATCH = 64
+
+
+@inline
+def _pad(keys: np.ndarray, rows: int, padded: int, column: int) -> None:
+    for row in range(rows, padded):
+        store(keys, (row, column), ~splat(0, keys))
+
+
+@subkernel
+def select_from_batch(keys: np.ndarray, rows: int, width: int, present: np.ndarray) -> None:
+    """Find the middle keys of the first ``width`` lanes, when one batch of ``rows`` holds them all."""
+    step = 4 if rows <= 16 else 8 if rows <= 32 else 16
+    padded = (rows + step - 1) & -step
+    for column in range(0, width, lanes(keys)):
+        _pad(keys, rows, padded, column)
+        if padded == 4:
+            sort_lower_half(keys, (0, column), 4)
+        elif padded == 8:
+            sort_lower_half(keys, (0, column), 8)
+        elif padded == 12:
+            sort_lower_half(keys, (0, column), 12)
+        elif padded == 16:
+            sort_lower_half(keys, (0, column), 16)
+        elif padded == 24:
+            sort_lower_half(keys, (0, column), 24)
+        elif padded == 32:
+            sort_lower_half(keys, (0, column), 32)
+        elif padded == 48:
+            sort_lower_half(keys, (0, column), 48)
+        else:
+            sort_lower_half(keys, (0, column), 64)
+        lower, upper = load(keys, ((rows - 1) >> 1, column)), load(keys, (rows >> 1, column))
+        counts = load_lanes(present, column, lanes(keys))
+        if mask_bits(counts != rows):
+            for row in range((rows >> 1) + 1):
+                lower = select((counts - 1) >> 1 == row, load(keys, (row, column)), lower)
+                upper = select(counts >> 1 == row, load(keys, (row, column)), upper)
+        store(keys, (0, column), lower)
+        store(keys, (1, column), upper)
+
+
+@subkernel
+def slice_batch(keys: np.ndarray, first: int, rows: int, width: int, planes: np.ndarray) -> None:
+    """Add a batch of ``rows``, which follows ``first`` earlier rows, to the bit planes."""
+    bits, group_lanes = bit_width(keys), lanes(load_group(keys, (0, 0)))
+    for column in range(0, width, lanes(keys)):
+        _pad(keys, rows, (rows + bits - 1) & -bits, column)
+        for row in range(0, rows, bits):
+            target = column // group_lanes, 0, (first + row) // bits, column % group_lanes
+            transpose_bits(keys, (row, column), planes, target)
+
+
+@inline
+def _select_rank(planes: np.ndarray, group: int, words: int, rank: Any, pooled: bool) -> Any:
+    """The key of each lane of a group that has ``rank`` keys before it."""
+    bits = bit_width(planes)
+    nothing = splat(0, load_group(planes, (0, 0, 0, 0)))
+    for word in range(words):
+        store(planes, (group, bits, word, 0), ~nothing)
+    run = 31 if bits == 8 else 4095  # So many words cannot overflow a lane's count.
+    found = flip = nothing
+    for bit in range(bits - 1, -1, -1):
+        zeros = splat(0, rank)
+        for start in range(0, words, run):
+            counted = nothing
+            for word in range(start, min(start + run, words)):
+                agreeing = load_group(planes, (group, bit + 1, word, 0)) ^ flip
+                candidates = load_group(planes, (group, bits, word, 0)) & agreeing
+                store(planes, (group, bits, word, 0), candidates)
+                counted += count_bits(candidates & ~load_group(planes, (group, bit, word, 0)))
+            zeros += convert(counted, rank)
+        if pooled:
+            zeros = splat(total(zeros), zeros)
+        is_zero = rank < zeros
+        rank = select(is_zero, rank, rank - zeros)
+        flip = select(is_zero, ~nothing, nothing)
+        found = found + found + flip + 1
+    return found
+
+
+@subkernel
+def select_from_planes(
+    planes: np.ndarray, rows: int, width: int, present: np.ndarray, keys: np.ndarray, pooled: bool
+) -> None:
+    """Find the middle keys of ``rows`` sliced rows. With ``pooled``, a group's lanes share one median."""
+    group_lanes = lanes(load_group(keys, (0, 0)))
+    words = (rows + bit_width(keys) - 1) // bit_width(keys)
+    for column in range(0, width, group_lanes):
+        counts = load_lanes(present, column, group_lanes)
+        for upper in range(2):
+            rank = (counts - 1 + upper) >> 1
+            middle = _select_rank(planes, column // group_lanes, words, rank, pooled)
+            store(keys, (upper, column), middle)
+            store(keys, (1, column), middle)
+            if total(~counts & 1) == 0:  # Every count is odd.
+                break

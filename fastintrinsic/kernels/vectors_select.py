@@ -1,0 +1,158 @@
+"""Vector primitives for selection: sorting networks, bit transposes, and counting and packing lanes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+
+from fastintrinsic.kernels.vectors import (
+    VECTOR_BYTES,
+    Emitter,
+    Vector,
+    _first_lanes,
+    _load,
+    _native,
+    primitive,
+)
+
+GROUP_BYTES = 4 * VECTOR_BYTES
+"""A group is four registers, whose independent work hides each other's latency."""
+
+
+@primitive
+def load_group(array: Any, index: Any) -> Any:
+    """A group of items from ``array[index]`` on."""
+    return _load(Vector(array.dtype, GROUP_BYTES * 8 // array.dtype.bitwidth))
+
+
+@primitive
+def load_first_lanes(array: Any, index: Any, lanes: Any, count: Any) -> Any:
+    """Like `load_lanes`, but it reads at most ``count`` items. The other lanes are 0."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def emit(e: Emitter) -> Any:
+        arguments = e.address(1), ir.IntType(32)(1), _first_lanes(e, vector, 3), vector.llvm(None)
+        return e.call(f"llvm.masked.load.{vector.suffix}.p0", vector.llvm, *arguments)
+
+    return vector, emit
+
+
+@primitive
+def store_chosen(array: Any, index: Any, vector: Any, mask: Any) -> Any:
+    """Write the lanes that ``mask`` chooses side by side, from ``array[index]`` on."""
+    name = f"llvm.masked.compressstore.{vector.suffix}"
+    return types.none, lambda e: e.call(name, ir.VoidType(), e.values[2], e.address(1), e.values[3])
+
+
+@primitive
+def bit_width(model: Any) -> Any:
+    """The bits in an item of a vector or an array; a constant."""
+    bits = model.dtype.bitwidth
+    return types.literal(bits), lambda e: e.context.get_constant(types.intp, bits)
+
+
+@primitive
+def count_bits(vector: Any) -> Any:
+    """The number of set bits in each lane."""
+    return vector, lambda e: e.call(f"llvm.ctpop.{vector.suffix}", vector.llvm, *e.values)
+
+
+@primitive
+def count_lanes(mask: Any) -> Any:
+    """The number of lanes that a mask chooses."""
+
+    def emit(e: Emitter) -> Any:
+        bits = e.builder.bitcast(e.values[0], ir.IntType(mask.lanes))
+        return e.builder.ctpop(e.builder.zext(bits, ir.IntType(64)))
+
+    return types.int64, emit
+
+
+@primitive
+def spread_sign(vector: Any) -> Any:
+    """Each lane of an integer vector filled with copies of its top bit."""
+    return vector, lambda e: e.builder.ashr(e.values[0], vector.llvm([vector.bits - 1] * vector.lanes))
+
+
+def _register_at(e: Emitter, position: int, axis: int) -> Callable[[int], Any]:
+    """The addresses of the registers that follow ``array[index]``, given at ``position``, along ``axis``."""
+    kind, array = e.types[position], e.values[position]
+    index_type, vector = types.UniTuple(types.intp, kind.ndim), _native(kind.dtype)
+    index = e.scalar(position + 1, index_type)
+
+    def address(step: int) -> Any:
+        start = e.builder.extract_value(index, axis)
+        moved = e.builder.insert_value(index, e.builder.add(start, start.type(step)), axis)
+        access = Emitter(e.context, e.builder, types.none(kind, index_type), (array, moved))
+        return e.builder.bitcast(access.address(vector.lanes), vector.llvm.as_pointer())
+
+    return address
+
+
+@primitive
+def sort_lower_half(array: Any, index: Any, rows: Any) -> Any:
+    """Sort a constant number of rows from unsigned ``array[row, column]`` down, in each lane of a register.
+
+    This is Batcher's odd-even merge sort. Only the rows up to the middle are written, so the compiler drops
+    the comparisons that the others need.
+    """
+    count, vector = rows.literal_value, _native(array.dtype)
+
+    def emit(e: Emitter) -> None:
+        def ordered(*pair: Any) -> list[Any]:
+            return [e.call(f"llvm.{name}.{vector.suffix}", vector.llvm, *pair) for name in ("umin", "umax")]
+
+        def merged(first: list[Any], second: list[Any]) -> list[Any]:
+            if not first or not second:
+                return first + second
+            if len(first) == len(second) == 1:
+                return ordered(*first, *second)
+            (least, *evens), odds = merged(first[::2], second[::2]), merged(first[1::2], second[1::2])
+            paired = [value for pair in zip(odds, evens, strict=False) for value in ordered(*pair)]
+            return [least, *paired, *odds[len(evens) :], *evens[len(odds) :]]
+
+        def in_order(steps: range) -> list[Any]:
+            if len(steps) == 1:
+                return [e.builder.load(address(steps[0]), align=1)]
+            return merged(in_order(steps[: len(steps) // 2]), in_order(steps[len(steps) // 2 :]))
+
+        address = _register_at(e, 0, 0)
+        for step, value in enumerate(in_order(range(count))[: count // 2 + 1]):
+            e.builder.store(value, address(step), align=1)
+
+    return types.none, emit
+
+
+@primitive
+def transpose_bits(source: Any, source_index: Any, target: Any, target_index: Any) -> Any:
+    """In each lane of a register, bit ``b`` of source row ``r`` becomes bit ``r`` of target row ``b``.
+
+    There are as many rows as an item has bits. They run down the first axis of ``source`` and the second of
+    ``target``. The square's two off-diagonal quarters are swapped, then those within each quarter, and so on.
+    """
+    vector = _native(source.dtype)
+
+    def emit(e: Emitter) -> None:
+        builder, read, write = e.builder, _register_at(e, 0, 0), _register_at(e, 2, 1)
+
+        def transpose(rows: list[Any], first: int) -> None:
+            half = len(rows) // 2
+            if not half:
+                builder.store(rows[0], write(first), align=1)
+                return
+            shift = vector.llvm([half] * vector.lanes)
+            mask = vector.llvm([sum(1 << bit for bit in range(vector.bits) if not bit & half)] * vector.lanes)
+            upper, lower = [], []
+            for top, bottom in zip(rows[:half], rows[half:], strict=True):
+                upper.append(blend(mask, top, builder.shl(bottom, shift)))
+                lower.append(blend(mask, builder.lshr(top, shift), bottom))
+            transpose(upper, first)
+            transpose(lower, first + half)
+
+        def blend(mask: Any, chosen: Any, otherwise: Any) -> Any:
+            return builder.or_(builder.and_(chosen, mask), builder.and_(otherwise, builder.not_(mask)))
+
+        transpose([builder.load(read(step), align=1) for step in range(vector.bits)], 0)
+
+    return types.none, emit
