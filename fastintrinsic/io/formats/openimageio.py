@@ -1,0 +1,94 @@
+"""The calls to OpenImageIO, which reports errors by return value, and some not at all."""
+
+import errno
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import OpenImageIO
+
+from fastintrinsic.io.picture import Picture, check_size, upright
+from fastintrinsic.runtime.errors import InputError
+
+_TYPES = {"float16": "half", "float32": "float", "float64": "double"}
+_CONFIG = OpenImageIO.ImageSpec()
+_CONFIG.attribute("oiio:UnassociatedAlpha", 1)  # Colours as stored, not multiplied by alpha.
+_ROWS_PER_WRITE = 512  # Enough compression blocks to share among threads.
+
+
+def _one_line(message: str) -> str:
+    return message.strip().partition("\n")[0]
+
+
+def open_reader(path: Path) -> Any:
+    """An ``ImageInput``, whatever the file's suffix. It closes when the last reference goes."""
+    reader = OpenImageIO.ImageInput.open(str(path), _CONFIG)
+    if reader is None:
+        message = _one_line(OpenImageIO.geterror())
+        if "Subsampled channels" in message:
+            raise InputError("a luminance-chroma EXR cannot be read: save it with R, G and B channels")
+        raise InputError(f"the file is damaged, truncated or too large ({message})")
+    return reader
+
+
+def read_pixels(reader: Any, channels: range | None = None) -> np.ndarray:
+    """The current subimage in its own dtype, as ``(H, W)`` or ``(H, W, C)``."""
+    spec = reader.spec()
+    check_size(spec.height, spec.width)
+    if spec.deep or spec.depth > 1:
+        raise InputError("a deep or volume image cannot be read: flatten it")
+    channels = channels or range(spec.nchannels)
+    # Channels of mixed types have no one native type.
+    dtype = OpenImageIO.FLOAT if spec.channelformats else spec.format
+    pixels = reader.read_image(reader.current_subimage(), 0, channels.start, channels.stop, dtype)
+    if pixels is None or reader.has_error:
+        raise InputError(f"the file is damaged or truncated ({_one_line(reader.geterror())})")
+    return pixels[..., 0] if len(channels) == 1 else pixels
+
+
+def attributes_of(spec: Any) -> dict[str, Any]:
+    """The metadata that is text or numbers, by OpenImageIO's names."""
+    return {item.name: item.value for item in spec.extra_attribs if item.name != "ICCProfile"}
+
+
+def profile_of(spec: Any) -> bytes | None:
+    """The ICC profile, if there is one."""
+    profile = spec.getattribute("ICCProfile")
+    return None if profile is None else bytes(profile)
+
+
+def read(path: Path) -> Picture:
+    """Read a format that has no quirks and no transfer tag."""
+    reader = open_reader(path)
+    return Picture(upright(read_pixels(reader), reader.spec().getattribute("Orientation")))
+
+
+def write(path: Path, image: np.ndarray, dtype: np.dtype, attributes: Mapping[str, Any]) -> None:
+    """Write ``(H, W, C)`` as ``dtype``. The caller checks the end of the file: see `cut_short`."""
+    path.touch()  # Python's error names the cause when the folder cannot be written.
+    height, width, channels = image.shape
+    spec = OpenImageIO.ImageSpec(width, height, channels, _TYPES.get(dtype.name, dtype.name))
+    if channels <= 2:
+        spec.channelnames, spec.alpha_channel = ("Y", "A")[:channels], 1 if channels == 2 else -1
+    for name, value in attributes.items():
+        spec.attribute(name, value)
+    writer = OpenImageIO.ImageOutput.create(str(path))
+    written = writer.open(str(path), spec)
+    for start in range(0, height, _ROWS_PER_WRITE):
+        rows = np.require(image[start : start + _ROWS_PER_WRITE], dtype, "CA")
+        written = written and writer.write_scanlines(start, start + len(rows), 0, rows)
+    written = writer.close() and written
+    if (message := writer.geterror()) or not written:
+        raise cut_short(path, message)
+
+
+def cut_short(path: Path, detail: str = "") -> OSError:
+    """The error for a file that was not written whole. OpenImageIO ignores a failure of its last flush."""
+    try:
+        with path.open("ab") as file:  # The same write from Python fails with the system's own reason.
+            file.write(bytes(1 << 16))
+    except OSError as error:
+        return error
+    return OSError(errno.EIO, f"{os.strerror(errno.EIO)} ({_one_line(detail) or 'is the disk full?'})")

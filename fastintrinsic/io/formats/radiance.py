@@ -1,0 +1,73 @@
+"""Radiance RGBE. OpenImageIO decodes the pixels, but it drops most of the header and writes none."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from fastintrinsic.io.colour import convert_to_rec709
+from fastintrinsic.io.formats import openimageio
+from fastintrinsic.io.picture import Picture, check_size, strips
+from fastintrinsic.runtime.errors import InputError
+
+_LONGEST_HEADER = 1 << 16
+_RESOLUTION = re.compile(r"\n\n[-+][XY] +(\d+) +[-+][XY] +(\d+)")
+_VARIABLE = re.compile(
+    r"^(\w+)=[ \t]*(.*?)\s*$", re.MULTILINE
+)  # Indented lines are history, and do not count.
+_LARGEST = np.float32(255 * 2.0**119)
+_SMALLEST_EXPONENT = 20  # Of a float32, with its bias: darker pixels are written as black.
+
+
+def _numbers(text: str) -> list[float]:
+    return [float(word) for word in text.split()]
+
+
+def read(path: Path) -> Picture:
+    """Read radiance as it was before any EXPOSURE or COLORCORR line scaled it."""
+    with path.open("rb") as file:
+        start = file.read(_LONGEST_HEADER).decode("latin-1")
+    if not (resolution := _RESOLUTION.search(start)):
+        raise InputError("the Radiance header has no resolution line: the file is damaged or truncated")
+    check_size(int(resolution[1]), int(resolution[2]))
+    variables = _VARIABLE.findall(start[: resolution.start()])
+    attributes = dict(variables)
+    if attributes.get("FORMAT") != "32-bit_rle_rgbe" or not start.startswith("#?"):
+        kind = "in XYZE" if "xyze" in attributes.get("FORMAT", "") else "without its #? and FORMAT lines"
+        raise InputError(f"a Radiance file {kind} cannot be read: convert it with `ra_xyze -r`")
+    gains = np.ones(3)
+    for name, value in variables:
+        if name in ("EXPOSURE", "COLORCORR"):
+            gains *= _numbers(value)
+    if not (np.isfinite(gains) & (gains > 0)).all():
+        raise InputError(f"its EXPOSURE and COLORCORR lines multiply to {gains}: remove the wrong one")
+    image = openimageio.read(path).data
+    if (gains != 1).any():
+        rows = image.reshape(len(image), -1)
+        rows /= np.tile(gains.astype(np.float32), image.shape[1])
+    if "PRIMARIES" in attributes:
+        convert_to_rec709(image, _numbers(attributes.pop("PRIMARIES")))
+    return Picture(image, "linear", attributes)
+
+
+def _encode(strip: np.ndarray) -> np.ndarray:
+    """Three 8-bit mantissas, rounded to nearest, that share the exponent of the largest."""
+    planes = np.empty((3, *strip.shape[:2]), np.float32)
+    planes[:] = strip.transpose(2, 0, 1)
+    np.fmin(np.fmax(planes, 0, out=planes), _LARGEST, out=planes)
+    # Adding half of the 8-bit mantissa's last place carries into the exponent when rounding will.
+    exponent = (planes.max(axis=0).view(np.int32) + (1 << 15)) >> 23
+    lit = exponent >= _SMALLEST_EXPONENT
+    planes *= (((261 - exponent) << 23) * lit).view(np.float32)  # The largest lands in 128..255.
+    red, green, blue = np.rint(planes, out=planes).astype(np.int32)
+    return (red | green << 8 | blue << 16 | (exponent + 2) * lit << 24).astype("<i4", copy=False)
+
+
+def write(path: Path, picture: Picture) -> None:
+    """Write plain scanlines, which the format allows. Negative and NaN values become 0."""
+    lines = [f"{name}={' '.join(str(value).split())}" for name, value in picture.attributes.items()]
+    height, width = picture.data.shape[:2]
+    header = ["#?RADIANCE", *lines, "FORMAT=32-bit_rle_rgbe", "", f"-Y {height} +X {width}", ""]
+    with path.open("wb") as file, np.errstate(over="ignore"):
+        file.write("\n".join(header).encode("latin-1", "replace"))
+        file.writelines(map(_encode, strips(picture.data)))

@@ -1,0 +1,81 @@
+"""TIFF, with one page or many, through OpenImageIO."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastintrinsic.io.colour import profile_transfer
+from fastintrinsic.io.formats import openimageio
+from fastintrinsic.io.picture import Picture, upright
+from fastintrinsic.runtime.errors import InputError
+
+_WHITE_IS_ZERO = 0
+# OpenImageIO would return these as 8-bit RGB, or as their raw channels.
+_UNREADABLE = {
+    8: "Lab",
+    9: "Lab",
+    10: "Lab",
+    32803: "camera raw",
+    32844: "LogL",
+    32845: "LogLuv",
+    34892: "camera raw",
+}
+_THUMBNAIL_OR_MASK = 0b101  # Bits of NewSubfileType.
+_DESCRIPTION_START = (
+    '{"fastintrinsic": '  # TIFF has no named attributes, so ours are JSON in its description.
+)
+
+
+def list_pages(path: Path) -> list[int]:
+    """The numbers of the pages that are pictures in their own right."""
+    reader = openimageio.open_reader(path)
+    claimed = re.match(r"ImageJ=.*?\nimages=(\d+)", reader.spec().get_string_attribute("ImageDescription"))
+    pages, page = [], 0
+    while reader.seek_subimage(page, 0):
+        if not reader.spec().get_int_attribute("tiff:subfiletype") & _THUMBNAIL_OR_MASK:
+            pages.append(page)
+        page += 1
+    reader.geterror()  # Seeking past the last page is how its end is found.
+    if claimed and page == 1 < int(claimed[1]):
+        raise InputError(
+            f"this ImageJ stack lists 1 of its {claimed[1]} pages: save it as BigTIFF or as files"
+        )
+    return pages or [0]
+
+
+def read_page(reader: Any, page: int) -> Picture:
+    """Read one page from an open file."""
+    if not reader.seek_subimage(page, 0):
+        raise InputError(f"the file is damaged or truncated ({reader.geterror()})")
+    spec = reader.spec()
+    attributes = openimageio.attributes_of(spec)
+    photometric = attributes.get("tiff:PhotometricInterpretation")
+    if photometric in _UNREADABLE:
+        raise InputError(
+            f"a {_UNREADABLE[photometric]} TIFF cannot be read: convert it to an RGB TIFF or EXR"
+        )
+    image = openimageio.read_pixels(reader)
+    # OpenImageIO inverts only what it returns as 8 bits.
+    if photometric == _WHITE_IS_ZERO and image.dtype.kind == "u" and image.itemsize > 1:
+        grey = np.atleast_3d(image)[..., 0]
+        np.invert(grey, out=grey)
+    if str(attributes.get("ImageDescription")).startswith(_DESCRIPTION_START):
+        attributes |= json.loads(attributes.pop("ImageDescription"))["fastintrinsic"]
+    transfer = profile_transfer(openimageio.profile_of(spec))
+    return Picture(upright(image, attributes.get("Orientation")), transfer, attributes)
+
+
+def read(path: Path) -> Picture:
+    """Read the first page."""
+    return read_page(openimageio.open_reader(path), 0)
+
+
+def write(path: Path, picture: Picture) -> None:
+    """Write an uncompressed TIFF in the picture's own dtype."""
+    settings = {"compression": "none", "tiff:write_exif": 0, "tiff:half": 1, "oiio:UnassociatedAlpha": 1}
+    if picture.attributes:
+        settings["ImageDescription"] = json.dumps({"fastintrinsic": dict(picture.attributes)})
+    openimageio.write(path, picture.data, picture.data.dtype.newbyteorder("="), settings)
