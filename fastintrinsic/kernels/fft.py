@@ -1,0 +1,163 @@
+"""Fourier transforms of any length, with one independent transform in each vector lane.
+
+No lane ever talks to another, so there are no shuffles, and a twiddle factor is one scalar for all lanes.
+The transform runs in place by decimation in frequency, and never reorders its output: callers have to copy
+their data in and out anyway, so the plan tells them where each input goes and where each output lies. Those
+places are padded so that no stride is a large power of two, which would crowd one set of the cache.
+
+For the inverse transform, put frequency ``k`` at input ``-k``. `fastintrinsic.ops.fft_plans` makes plans.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastintrinsic.kernels.complex_vectors import load_complex, times, times_i
+from fastintrinsic.kernels.vectors import splat, store
+from fastintrinsic.runtime.jit import inline, subkernel
+
+RADICES = (8, 4, 2, 3, 5)
+
+_ROOT_HALF, _SIN_THIRD = math.sqrt(0.5), math.sin(math.tau / 3)
+_COS_FIFTH, _COS_TWO_FIFTHS = math.cos(math.tau / 5), math.cos(2 * math.tau / 5)
+_SIN_FIFTH, _SIN_TWO_FIFTHS = math.sin(math.tau / 5), math.sin(2 * math.tau / 5)
+
+
+class FFTPlan(NamedTuple):
+    """One length of transform, on a flat real buffer that holds complex vectors.
+
+    A length with a large prime factor runs as a convolution with a chirp (Bluestein), by two transforms of
+    a longer, smooth length; the tables then describe that length.
+    """
+
+    length: int
+    size: int  # The items that the buffer needs.
+    places: np.ndarray  # (2, smooth length): the offset in the buffer of each input, and of each output.
+    passes: np.ndarray  # Rows of (radix, first input, butterflies, butterflies per group, first twiddle).
+    factors: np.ndarray  # Complex: the twiddles, preceded by the chirp and its spectrum where there is one.
+
+
+@inline
+def _dft4(x0: Any, x1: Any, x2: Any, x3: Any) -> Any:
+    even_sum, even_difference, odd_sum, odd_difference = x0 + x2, x0 - x2, x1 + x3, times_i(x1 - x3)
+    return (
+        even_sum + odd_sum,
+        even_difference - odd_difference,
+        even_sum - odd_sum,
+        even_difference + odd_difference,
+    )
+
+
+@inline
+def _get(butterfly: Any, leg: int) -> Any:
+    data, start, stride, _ = butterfly
+    return load_complex(data, start + leg * stride)
+
+
+@inline
+def _put(butterfly: Any, leg: int, value: Any) -> None:
+    data, start, stride, twiddles = butterfly
+    store(data, start + leg * stride, times(value, twiddles[leg]) if leg else value)
+
+
+@inline
+def _radix2(butterfly: Any) -> None:
+    x0, x1 = _get(butterfly, 0), _get(butterfly, 1)
+    _put(butterfly, 0, x0 + x1)
+    _put(butterfly, 1, x0 - x1)
+
+
+@inline
+def _radix3(butterfly: Any) -> None:
+    x0, x1, x2 = _get(butterfly, 0), _get(butterfly, 1), _get(butterfly, 2)
+    cosines, sines = x0 - (x1 + x2) * 0.5, times_i(x1 - x2) * _SIN_THIRD
+    _put(butterfly, 0, x0 + (x1 + x2))
+    _put(butterfly, 1, cosines - sines)
+    _put(butterfly, 2, cosines + sines)
+
+
+@inline
+def _radix4(butterfly: Any) -> None:
+    y0, y1, y2, y3 = _dft4(_get(butterfly, 0), _get(butterfly, 1), _get(butterfly, 2), _get(butterfly, 3))
+    _put(butterfly, 0, y0)
+    _put(butterfly, 1, y1)
+    _put(butterfly, 2, y2)
+    _put(butterfly, 3, y3)
+
+
+@inline
+def _radix5(butterfly: Any) -> None:
+    x0, x1, x2 = _get(butterfly, 0), _get(butterfly, 1), _get(butterfly, 2)
+    x3, x4 = _get(butterfly, 3), _get(butterfly, 4)
+    sum1, sum2, difference1, difference2 = x1 + x4, x2 + x3, times_i(x1 - x4), times_i(x2 - x3)
+    cosines1 = x0 + sum1 * _COS_FIFTH + sum2 * _COS_TWO_FIFTHS
+    cosines2 = x0 + sum1 * _COS_TWO_FIFTHS + sum2 * _COS_FIFTH
+    sines1 = difference1 * _SIN_FIFTH + difference2 * _SIN_TWO_FIFTHS
+    sines2 = difference1 * _SIN_TWO_FIFTHS - difference2 * _SIN_FIFTH
+    _put(butterfly, 0, x0 + sum1 + sum2)
+    _put(butterfly, 1, cosines1 - sines1)
+    _put(butterfly, 2, cosines2 - sines2)
+    _put(butterfly, 3, cosines2 + sines2)
+    _put(butterfly, 4, cosines1 + sines1)
+
+
+@inline
+def _radix8(butterfly: Any) -> None:
+    even = _dft4(_get(butterfly, 0), _get(butterfly, 2), _get(butterfly, 4), _get(butterfly, 6))
+    odd = _dft4(_get(butterfly, 1), _get(butterfly, 3), _get(butterfly, 5), _get(butterfly, 7))
+    eighth, quarter = (odd[1] - times_i(odd[1])) * _ROOT_HALF, times_i(odd[2])
+    three_eighths = (odd[3] + times_i(odd[3])) * _ROOT_HALF
+    _put(butterfly, 0, even[0] + odd[0])
+    _put(butterfly, 4, even[0] - odd[0])
+    _put(butterfly, 1, even[1] + eighth)
+    _put(butterfly, 5, even[1] - eighth)
+    _put(butterfly, 2, even[2] - quarter)
+    _put(butterfly, 6, even[2] + quarter)
+    _put(butterfly, 3, even[3] - three_eighths)
+    _put(butterfly, 7, even[3] + three_eighths)
+
+
+@subkernel
+def _run_passes(plan: FFTPlan, data: np.ndarray) -> None:
+    inputs, passes = plan.places[0], plan.passes
+    for row in range(len(passes)):
+        radix, first, per_group = passes[row, 0], passes[row, 1], passes[row, 3]
+        stride, member = inputs[per_group], 0
+        for _ in range(passes[row, 2]):
+            twiddles = plan.factors[passes[row, 4] + member * radix :]
+            butterfly = data, inputs[first + member], stride, twiddles
+            if radix == 8:
+                _radix8(butterfly)
+            elif radix == 4:
+                _radix4(butterfly)
+            elif radix == 5:
+                _radix5(butterfly)
+            elif radix == 3:
+                _radix3(butterfly)
+            else:
+                _radix2(butterfly)
+            member += 1
+            if member == per_group:
+                first, member = first + radix * per_group, 0
+
+
+@subkernel
+def fft(plan: FFTPlan, data: np.ndarray) -> None:
+    """Transform the complex vectors at ``plan.places[0]`` of ``data`` into those at ``plan.places[1]``."""
+    inputs, outputs, length = plan.places[0], plan.places[1], plan.length
+    if len(inputs) == length:
+        _run_passes(plan, data)
+        return
+    chirp, spectrum, spare = plan.factors, plan.factors[length:], data[plan.size // 2 :]
+    zero = splat(0, load_complex(data, 0))
+    for index in range(length):
+        store(spare, inputs[index], times(load_complex(data, inputs[index]), chirp[index]))
+    for index in range(length, len(inputs)):
+        store(spare, inputs[index], zero)
+    _run_passes(plan, spare)
+    for index in range(len(inputs)):
+        store(data, inputs[-index], times(load_complex(spare, outputs[index]), spectrum[index]))
+    _run_passes(plan, data)
+    for index in range(length):
+        store(data, outputs[index], times(load_complex(data, outputs[index]), chirp[index]))
