@@ -1,0 +1,362 @@
+"""Sampling a map at any directions, and drawing it in another projection.
+
+Points go through three stages, a short run at a time so that they stay in the first cache: `_aim` turns
+points of the target into directions and `_locate` turns those into positions on the source, both with one
+point per vector lane; `_interpolate` then blends four neighbours with one channel per lane. No coordinate
+map is ever stored. The few points beside a seam, a rim or a masked pixel take a careful scalar path.
+
+Sampling can miss a small, bright light or count it twice. So `draw` clips the source at a ceiling, and
+`splat_highlights` carries the energy above the ceiling forward into the target, where none of it is lost.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastintrinsic.kernels.projections import (
+    BOTTOM,
+    FISHEYE,
+    LEFT,
+    RIGHT,
+    TOP,
+    Grid,
+    contains,
+    density,
+    direction,
+    is_disc,
+    margin,
+    position,
+)
+from fastintrinsic.kernels.vectors import (
+    convert,
+    floor,
+    gather,
+    lane_numbers,
+    lanes,
+    load,
+    load_first,
+    load_lanes,
+    mask_bits,
+    minimum,
+    select,
+    splat,
+    store,
+    store_first,
+)
+from fastintrinsic.runtime.jit import inline, kernel, subkernel
+
+RUN = 128
+BAND = 32  # Rows that are drawn before moving right, so that neighbouring runs share cache lines.
+SLOTS = 4  # Channels that are blended at once.
+_SPLAT_DENSITY = 3.0  # Points per target pixel and axis: a bright area then ripples by under 1%.
+_MOST_SPLAT_POINTS = 128
+
+
+class Source(NamedTuple):
+    """A map to sample."""
+
+    grid: Grid
+    values: np.ndarray  # Flat, with channels last.
+    channels: int
+    mask: np.ndarray  # Flat, or empty when every pixel counts.
+    borders: np.ndarray  # (panels, 4, side + 2): the pixel beyond each side of each panel, or −1.
+    ceiling: float
+
+
+class Target(NamedTuple):
+    """A map to fill. Both arrays are flat."""
+
+    grid: Grid
+    values: np.ndarray
+    covered: np.ndarray
+
+
+class Scratch(NamedTuple):
+    """One thread's buffers."""
+
+    points: np.ndarray  # (5, RUN) float32: the coordinates of the current stage, then two fractions.
+    pixels: np.ndarray  # (2, RUN) int32: each point's top left neighbour, or −1; how many points found data.
+    samples: np.ndarray  # (SLOTS * (RUN + 1),), like the values.
+    sums: np.ndarray  # The same in float64.
+
+
+@subkernel
+def _aim(grid: Grid, panel: int, points: np.ndarray, count: int) -> None:
+    for k in range(0, count, lanes(points)):
+        x, y, z = direction(grid, panel, load(points, (0, k)), load(points, (1, k)))
+        store(points, (0, k), x)
+        store(points, (1, k), y)
+        store(points, (2, k), z)
+
+
+@subkernel
+def _locate(grid: Grid, points: np.ndarray, count: int) -> None:
+    for k in range(0, count, lanes(points)):
+        panel, row, column = position(grid, load(points, (0, k)), load(points, (1, k)), load(points, (2, k)))
+        store(points, (0, k), panel)
+        store(points, (1, k), row)
+        store(points, (2, k), column)
+
+
+@inline
+def _is_on_panel(grid: Grid, row: float, column: float) -> bool:
+    """False for NaN, and for the half of the sphere that a fisheye does not see."""
+    if grid.kind == FISHEYE and not contains(grid, row, column):
+        return False
+    return -1 < row < grid.rows and -1 < column < grid.columns
+
+
+@inline
+def _pixel(source: Source, panel: int, row: int, column: int) -> int:
+    """The number of a pixel that may lie one step beyond its panel, or −1 if the map has none there."""
+    grid = source.grid
+    if is_disc(grid.kind) and not contains(grid, row, column):
+        return -1
+    if row < 0 or row >= grid.rows:
+        return source.borders[panel, TOP if row < 0 else BOTTOM, column + 1]
+    if column < 0 or column >= grid.columns:
+        return source.borders[panel, LEFT if column < 0 else RIGHT, row + 1]
+    return grid.origins[panel] + row * grid.width + column
+
+
+@subkernel
+def _blend_carefully(source: Source, points: np.ndarray, k: int, samples: np.ndarray) -> bool:
+    """Blend the neighbours that exist and count, and say whether they hold at least half of the weight."""
+    panel, row, column, channels = points[0, k], points[1, k], points[2, k], source.channels
+    for channel in range(channels):
+        samples[k * channels + channel] = 0
+    if not _is_on_panel(source.grid, row, column):
+        return False
+    top, left = math.floor(row), math.floor(column)
+    existing = counted = 0.0
+    for corner in range(4):
+        near_row, near_column = top + (corner >> 1), left + (corner & 1)
+        weight = (1.0 - abs(row - near_row)) * (1.0 - abs(column - near_column))
+        pixel = _pixel(source, int(panel), near_row, near_column)
+        if pixel < 0:
+            continue
+        existing += weight
+        if len(source.mask) == 0 or source.mask[pixel]:
+            counted += weight
+            for channel in range(channels):
+                value = source.values[pixel * channels + channel]
+                samples[k * channels + channel] += weight * (source.ceiling if value > source.ceiling else value)
+    found = counted > 0 and 2 * counted >= existing
+    for channel in range(channels):
+        samples[k * channels + channel] = samples[k * channels + channel] / counted if found else 0
+    return found
+
+
+@subkernel
+def _find_neighbours(source: Source, scratch: Scratch, count: int) -> None:
+    grid, points = source.grid, scratch.points
+    last = (len(source.values) - SLOTS) // source.channels - grid.width - 1  # Loads read SLOTS values.
+    middle = 0.5 * (grid.rows - 2)
+    safe_radius = max(0.5 * grid.rows - 0.75, 0.0)  # Within it, all four neighbours are on the disc.
+    for k in range(0, count, lanes(points)):
+        row, column = load(points, (1, k)), load(points, (2, k))
+        top, left = floor(row), floor(column)
+        store(points, (3, k), row - top)
+        store(points, (4, k), column - left)
+        inner = (top >= 0) & (top < grid.rows - 1) & (left >= 0) & (left < grid.columns - 1)
+        if is_disc(grid.kind):
+            down, right = top - middle, left - middle
+            inner &= down * down + right * right < safe_radius * safe_radius
+        pixel = convert(select(inner, top, 0), scratch.pixels) * grid.width
+        pixel += convert(select(inner, left, 0), scratch.pixels)
+        if len(grid.origins) > 1:
+            pixel += gather(grid.origins, convert(select(inner, load(points, (0, k)), 0), scratch.pixels))
+        store(scratch.pixels, (0, k), select(inner & (pixel <= last), pixel, -1))
+
+
+@inline
+def _clipped(values: np.ndarray, index: int, ceiling: Any) -> Any:
+    return minimum(ceiling, load_lanes(values, np.uint64(index), SLOTS))
+
+
+@subkernel
+def _interpolate(source: Source, scratch: Scratch, count: int) -> None:
+    """Fill `samples`, and take one from the tally of each point that found no data."""
+    _find_neighbours(source, scratch, count)
+    points, pixels, samples, _ = scratch
+    values, channels, mask, width = source.values, source.channels, source.mask, source.grid.width
+    ceiling = splat(source.ceiling, load_lanes(samples, 0, SLOTS))
+    for k in range(np.uint64(count)):
+        pixel = pixels[0, k]
+        if pixel >= 0 and (
+            len(mask) == 0 or (mask[pixel] & mask[pixel + 1] & mask[pixel + width] & mask[pixel + width + 1])
+        ):
+            above, below = pixel * channels, (pixel + width) * channels
+            down, right = points[3, k], points[4, k]
+            upper, lower = _clipped(values, above, ceiling), _clipped(values, below, ceiling)
+            upper += (_clipped(values, above + channels, ceiling) - upper) * right
+            lower += (_clipped(values, below + channels, ceiling) - lower) * right
+            store(samples, np.int64(k) * channels, upper + (lower - upper) * down)
+        elif not _blend_carefully(source, points, np.int64(k), samples):
+            pixels[1, k] -= 1
+
+
+@inline
+def _reset_tallies(scratch: Scratch, tally: int) -> None:
+    for k in range(0, RUN, lanes(scratch.pixels)):
+        store(scratch.pixels, (1, k), splat(tally, scratch.pixels))
+
+
+@subkernel
+def _deliver(scratch: Scratch, count: int, channels: int, target: Target, pixel: int, half: int) -> bool:
+    """Copy a run into the target from `pixel` on, and say whether all of it is finite."""
+    samples, size, flaws = scratch.samples, count * channels, np.uint64(0)
+    for k in range(0, size, lanes(samples)):
+        piece = load_first(samples, k, size - k)
+        flaws |= mask_bits(piece - piece != 0)
+        store_first(target.values, pixel * channels + k, piece, size - k)
+    for k in range(np.uint64(count)):
+        target.covered[np.uint64(pixel) + k] = scratch.pixels[1, k] >= half
+    return flaws == 0
+
+
+@kernel
+def sample(source: Source, directions: np.ndarray, target: Target, start: int, stop: int, scratch: Scratch) -> bool:
+    """Interpolate along ``start:stop`` of the flat (N, 3) directions, and return whether all is finite."""
+    finite = True
+    for first in range(start, stop, RUN):
+        count = min(RUN, stop - first)
+        for k in range(np.uint64(count)):
+            for axis in range(3):
+                scratch.points[axis, k] = directions[np.uint64(3 * first + axis) + np.uint64(3) * k]
+        _reset_tallies(scratch, 1)
+        _locate(source.grid, scratch.points, count)
+        _interpolate(source, scratch, count)
+        finite &= _deliver(scratch, count, source.channels, target, first, 1)
+    return finite
+
+
+@inline
+def _lay_out(grid: Grid, row: float, column: float, step: float, points: np.ndarray, count: int) -> None:
+    """Put ``count`` points along a row of a panel."""
+    v = splat((2 * row + 1) / grid.rows - 1, points)
+    for k in range(0, count, lanes(points)):
+        store(points, (0, k), ((lane_numbers(points) + k) * step + (column + 0.5 * (1 - grid.columns))) * (2 / grid.columns))
+        store(points, (1, k), v)
+
+
+@inline
+def _average(scratch: Scratch, count: int, channels: int, half: int) -> None:
+    for k in range(count):
+        tally = scratch.pixels[1, k]
+        share = 1 / tally if tally >= half else 0.0
+        for index in range(k * channels, (k + 1) * channels):
+            scratch.samples[index] = scratch.sums[index] * share
+
+
+@kernel
+def draw(source: Source, target: Target, rate: int, start: int, stop: int, scratch: Scratch) -> bool:
+    """Fill bands ``start:stop`` of the target, panel after panel, with the mean of ``rate``² samples a pixel.
+
+    Returns whether all values are finite.
+    """
+    grid, channels, finite = target.grid, source.channels, True
+    bands, half = (grid.rows + BAND - 1) // BAND, (rate * rate + 1) // 2
+    for band in range(start, stop):
+        panel, top = band // bands, band % bands * BAND
+        for left in range(0, grid.columns, RUN):
+            for row in range(top, min(top + BAND, grid.rows)):
+                outside = int(margin(grid, row)) if is_disc(grid.kind) else 0
+                first = max(left, outside)
+                count = min(left + RUN, grid.columns - outside) - first
+                if count <= 0:
+                    continue
+                _reset_tallies(scratch, rate * rate)
+                for part in range(rate * rate):
+                    down, right = (part // rate + 0.5) / rate - 0.5, (part % rate + 0.5) / rate - 0.5
+                    _lay_out(grid, row + down, first + right, 1.0, scratch.points, count)
+                    _aim(grid, panel, scratch.points, count)
+                    _locate(source.grid, scratch.points, count)
+                    _interpolate(source, scratch, count)
+                    if rate > 1:
+                        for index in range(np.uint64(count * channels)):
+                            scratch.sums[index] = scratch.samples[index] + (scratch.sums[index] if part else 0.0)
+                if rate > 1:
+                    _average(scratch, count, channels, half)
+                finite &= _deliver(scratch, count, channels, target, grid.origins[panel] + row * grid.width + first, half)
+    return finite
+
+
+@inline
+def _solid_angle(grid: Grid, row: int, column: int) -> float:
+    u, v = (2 * column + 1) / grid.columns - 1, (2 * row + 1) / grid.rows - 1
+    return density(grid.kind, u, v) * 4 / (grid.rows * grid.columns)
+
+
+@inline
+def _neighbour(target: Target, panel: int, row: float, column: float, corner: int) -> tuple[int, float, float]:
+    """One of the four pixels around a point: its number, its bilinear weight and its solid angle."""
+    grid = target.grid
+    near_row, near_column = math.floor(row) + (corner >> 1), math.floor(column) + (corner & 1)
+    weight = (1.0 - abs(row - near_row)) * (1.0 - abs(column - near_column))
+    near_row, near_column = min(max(near_row, 0), grid.rows - 1), min(max(near_column, 0), grid.columns - 1)
+    pixel = grid.origins[panel] + near_row * grid.width + near_column
+    return pixel, weight * target.covered[pixel], _solid_angle(grid, near_row, near_column)
+
+
+@subkernel
+def _deposit(target: Target, points: np.ndarray, k: int, share: float, energy: np.ndarray, channels: int) -> None:
+    """Add a share of the energy to the pixels around a point."""
+    if not _is_on_panel(target.grid, points[1, k], points[2, k]):
+        return
+    panel, row, column = int(points[0, k]), points[1, k], points[2, k]
+    area = 0.0
+    for corner in range(4):
+        _, weight, solid_angle = _neighbour(target, panel, row, column, corner)
+        area += weight * solid_angle
+    for corner in range(4 if area > 0 else 0):
+        pixel, weight, _ = _neighbour(target, panel, row, column, corner)
+        for channel in range(channels):
+            target.values[pixel * channels + channel] += energy[channel] * (share * weight / area)
+
+
+@inline
+def _points_across(points: np.ndarray, first: int, reach: float) -> int:
+    """How many points cover the distance between two located points, ``reach`` times over."""
+    distance = math.hypot(points[1, first] - points[1, first + 1], points[2, first] - points[2, first + 1])
+    return min(int(_SPLAT_DENSITY * reach * distance) + 1, _MOST_SPLAT_POINTS)
+
+
+@inline
+def _trapezoid(index: int, count: int, softness: float) -> float:
+    """The weight of one of ``count`` points across a pixel whose edges are ramps of width ``softness``."""
+    return min(min(index + 0.5, count - index - 0.5) * (1 + softness) / count, softness + 1e-9)
+
+
+@kernel
+def splat_highlights(source: Source, highlights: np.ndarray, target: Target, softness: float, scratch: Scratch) -> None:
+    """Add what exceeds the ceiling, in the source's pixels listed as rows of (panel, row, column)."""
+    grid, points, energy, reach = source.grid, scratch.points, scratch.sums, 1 + softness
+    for index in range(len(highlights)):
+        panel, row, column = highlights[index, 0], highlights[index, 1], highlights[index, 2]
+        pixel = grid.origins[panel] + row * grid.width + column
+        for channel in range(source.channels):
+            excess = max(source.values[pixel * source.channels + channel] - source.ceiling, 0.0)
+            energy[channel] = excess * _solid_angle(grid, row, column)
+        # The middles of the pixel's four sides show how large it is in the target.
+        _lay_out(grid, row + 0.0, column - 0.5, 1.0, points, 4)
+        points[0, 2] = points[0, 3] = 0.5 * (points[0, 0] + points[0, 1])
+        points[1, 2] -= 1 / grid.rows
+        points[1, 3] += 1 / grid.rows
+        _aim(grid, panel, points, 4)
+        _locate(target.grid, points, 4)
+        across, down = _points_across(points, 0, reach), _points_across(points, 2, reach)
+        total_across = total_down = 0.0
+        for k in range(across):
+            total_across += _trapezoid(k, across, softness)
+        for k in range(down):
+            total_down += _trapezoid(k, down, softness)
+        for line in range(down):
+            line_row = row + reach * ((line + 0.5) / down - 0.5)
+            _lay_out(grid, line_row, column + reach * (0.5 / across - 0.5), reach / across, points, across)
+            _aim(grid, panel, points, across)
+            _locate(target.grid, points, across)
+            line_share = _trapezoid(line, down, softness) / (total_across * total_down)
+            for k in range(across):
+                _deposit(target, points, k, line_share * _trapezoid(k, across, softness), energy, source.channels)
