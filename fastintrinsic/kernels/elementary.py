@@ -18,7 +18,17 @@ formula = register_jitable(**_OPTIONS)
 
 # Highest power first. The sine's is Taylor's series; the arctangent's is a Chebyshev fit on [0, 1].
 _SINE = tuple((-1) ** k * math.pi ** (2 * k + 1) / math.factorial(2 * k + 1) for k in range(6, -1, -1))
-_ARCTANGENT = (0.00088053538, -0.00500741209, 0.0134128221, -0.0237359061, 0.0337993235, -0.045192994, 0.0636361051, -0.106102351, 0.31830988)
+_ARCTANGENT = (
+    0.00088053538,
+    -0.00500741209,
+    0.0134128221,
+    -0.0237359061,
+    0.0337993235,
+    -0.045192994,
+    0.0636361051,
+    -0.106102351,
+    0.31830988,
+)
 
 
 def _twins(on_arrays: Callable[..., Any], on_vectors: Any, on_scalars: Any = None) -> Callable[..., Any]:

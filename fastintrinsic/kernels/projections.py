@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastintrinsic.kernels.elementary import arctan2_pi, cos_pi, formula, maximum, minimum, sin_pi, sqrt, where
+from fastintrinsic.kernels.elementary import (
+    arctan2_pi,
+    cos_pi,
+    formula,
+    maximum,
+    minimum,
+    sin_pi,
+    sqrt,
+    where,
+)
 
 LATLONG, EQUAL_AREA, CUBE, ANGULAR, MIRROR_BALL, FISHEYE = range(6)
 TOP, BOTTOM, LEFT, RIGHT = range(4)
@@ -126,7 +135,11 @@ def _along(frames: np.ndarray, panel: int, axis: int, x: Any, y: Any, z: Any) ->
 def position(grid: Grid, x: Any, y: Any, z: Any) -> Any:
     """The ``(panel, row, column)``, as floats, that looks along a direction. Pixel centres are whole."""
     frames = grid.frames
-    right, down, forward = _along(frames, 0, 0, x, y, z), _along(frames, 0, 1, x, y, z), _along(frames, 0, 2, x, y, z)
+    right, down, forward = (
+        _along(frames, 0, 0, x, y, z),
+        _along(frames, 0, 1, x, y, z),
+        _along(frames, 0, 2, x, y, z),
+    )
     panel = forward * 0.0
     for other in range(1, len(frames)):
         ahead = _along(frames, other, 2, x, y, z)
@@ -135,4 +148,8 @@ def position(grid: Grid, x: Any, y: Any, z: Any) -> Any:
         right = where(nearer, _along(frames, other, 0, x, y, z), right)
         down = where(nearer, _along(frames, other, 1, x, y, z), down)
     u, v = _local_point(grid.kind, right, down, forward)
-    return panel, v * (0.5 * grid.rows) + 0.5 * (grid.rows - 1), u * (0.5 * grid.columns) + 0.5 * (grid.columns - 1)
+    return (
+        panel,
+        v * (0.5 * grid.rows) + 0.5 * (grid.rows - 1),
+        u * (0.5 * grid.columns) + 0.5 * (grid.columns - 1),
+    )

@@ -141,7 +141,9 @@ def _blend_carefully(source: Source, points: np.ndarray, k: int, samples: np.nda
             counted += weight
             for channel in range(channels):
                 value = source.values[pixel * channels + channel]
-                samples[k * channels + channel] += weight * (source.ceiling if value > source.ceiling else value)
+                samples[k * channels + channel] += weight * (
+                    source.ceiling if value > source.ceiling else value
+                )
     found = counted > 0 and 2 * counted >= existing
     for channel in range(channels):
         samples[k * channels + channel] = samples[k * channels + channel] / counted if found else 0
@@ -217,7 +219,9 @@ def _deliver(scratch: Scratch, count: int, channels: int, target: Target, pixel:
 
 
 @kernel
-def sample(source: Source, directions: np.ndarray, target: Target, start: int, stop: int, scratch: Scratch) -> bool:
+def sample(
+    source: Source, directions: np.ndarray, target: Target, start: int, stop: int, scratch: Scratch
+) -> bool:
     """Interpolate along ``start:stop`` of the flat (N, 3) directions, and return whether all is finite."""
     finite = True
     for first in range(start, stop, RUN):
@@ -237,7 +241,11 @@ def _lay_out(grid: Grid, row: float, column: float, step: float, points: np.ndar
     """Put ``count`` points along a row of a panel."""
     v = splat((2 * row + 1) / grid.rows - 1, points)
     for k in range(0, count, lanes(points)):
-        store(points, (0, k), ((lane_numbers(points) + k) * step + (column + 0.5 * (1 - grid.columns))) * (2 / grid.columns))
+        store(
+            points,
+            (0, k),
+            ((lane_numbers(points) + k) * step + (column + 0.5 * (1 - grid.columns))) * (2 / grid.columns),
+        )
         store(points, (1, k), v)
 
 
@@ -276,40 +284,48 @@ def draw(source: Source, target: Target, rate: int, start: int, stop: int, scrat
                     _interpolate(source, scratch, count)
                     if rate > 1:
                         for index in range(np.uint64(count * channels)):
-                            scratch.sums[index] = scratch.samples[index] + (scratch.sums[index] if part else 0.0)
+                            scratch.sums[index] = scratch.samples[index] + (
+                                scratch.sums[index] if part else 0.0
+                            )
                 if rate > 1:
                     _average(scratch, count, channels, half)
-                finite &= _deliver(scratch, count, channels, target, grid.origins[panel] + row * grid.width + first, half)
+                finite &= _deliver(
+                    scratch, count, channels, target, grid.origins[panel] + row * grid.width + first, half
+                )
     return finite
 
 
 @inline
-def _solid_angle(grid: Grid, row: int, column: int) -> float:
+def _density_at(grid: Grid, row: int, column: int) -> float:
     u, v = (2 * column + 1) / grid.columns - 1, (2 * row + 1) / grid.rows - 1
-    return density(grid.kind, u, v) * 4 / (grid.rows * grid.columns)
+    return density(grid.kind, u, v)
 
 
 @inline
-def _neighbour(target: Target, panel: int, row: float, column: float, corner: int) -> tuple[int, float, float]:
-    """One of the four pixels around a point: its number, its bilinear weight and its solid angle."""
+def _neighbour(
+    target: Target, panel: int, row: float, column: float, corner: int
+) -> tuple[int, float, float]:
+    """One of the four pixels around a point: its number, its bilinear weight and its density."""
     grid = target.grid
     near_row, near_column = math.floor(row) + (corner >> 1), math.floor(column) + (corner & 1)
     weight = (1.0 - abs(row - near_row)) * (1.0 - abs(column - near_column))
     near_row, near_column = min(max(near_row, 0), grid.rows - 1), min(max(near_column, 0), grid.columns - 1)
     pixel = grid.origins[panel] + near_row * grid.width + near_column
-    return pixel, weight * target.covered[pixel], _solid_angle(grid, near_row, near_column)
+    return pixel, weight * target.covered[pixel], _density_at(grid, near_row, near_column)
 
 
 @subkernel
-def _deposit(target: Target, points: np.ndarray, k: int, share: float, energy: np.ndarray, channels: int) -> None:
+def _deposit(
+    target: Target, points: np.ndarray, k: int, share: float, energy: np.ndarray, channels: int
+) -> None:
     """Add a share of the energy to the pixels around a point."""
     if not _is_on_panel(target.grid, points[1, k], points[2, k]):
         return
     panel, row, column = int(points[0, k]), points[1, k], points[2, k]
     area = 0.0
     for corner in range(4):
-        _, weight, solid_angle = _neighbour(target, panel, row, column, corner)
-        area += weight * solid_angle
+        _, weight, size = _neighbour(target, panel, row, column, corner)
+        area += weight * size
     for corner in range(4 if area > 0 else 0):
         pixel, weight, _ = _neighbour(target, panel, row, column, corner)
         for channel in range(channels):
@@ -330,15 +346,20 @@ def _trapezoid(index: int, count: int, softness: float) -> float:
 
 
 @kernel
-def splat_highlights(source: Source, highlights: np.ndarray, target: Target, softness: float, scratch: Scratch) -> None:
-    """Add what exceeds the ceiling, in the source's pixels listed as rows of (panel, row, column)."""
+def splat_highlights(
+    source: Source, highlights: np.ndarray, target: Target, softness: float, gain: float, scratch: Scratch
+) -> None:
+    """Add what exceeds the ceiling, in the source's pixels listed as rows of (panel, row, column).
+
+    ``softness``, from 0 to 1, shapes a pixel from a box to a tent. ``gain`` is its area over a target pixel's.
+    """
     grid, points, energy, reach = source.grid, scratch.points, scratch.sums, 1 + softness
     for index in range(len(highlights)):
         panel, row, column = highlights[index, 0], highlights[index, 1], highlights[index, 2]
         pixel = grid.origins[panel] + row * grid.width + column
         for channel in range(source.channels):
             excess = max(source.values[pixel * source.channels + channel] - source.ceiling, 0.0)
-            energy[channel] = excess * _solid_angle(grid, row, column)
+            energy[channel] = gain * excess * _density_at(grid, row, column)
         # The middles of the pixel's four sides show how large it is in the target.
         _lay_out(grid, row + 0.0, column - 0.5, 1.0, points, 4)
         points[0, 2] = points[0, 3] = 0.5 * (points[0, 0] + points[0, 1])
@@ -359,4 +380,6 @@ def splat_highlights(source: Source, highlights: np.ndarray, target: Target, sof
             _locate(target.grid, points, across)
             line_share = _trapezoid(line, down, softness) / (total_across * total_down)
             for k in range(across):
-                _deposit(target, points, k, line_share * _trapezoid(k, across, softness), energy, source.channels)
+                _deposit(
+                    target, points, k, line_share * _trapezoid(k, across, softness), energy, source.channels
+                )

@@ -34,7 +34,9 @@ def _overlaps(source: np.ndarray, target: np.ndarray) -> Taps:
         return within * (within / ramps[edge]) / 2 + np.maximum(into - ramps[edge], 0)
 
     low, high = target[cells], target[cells + 1]
-    areas = passed(indices, high) - passed(indices, low) - passed(indices + 1, high) + passed(indices + 1, low)
+    areas = (
+        passed(indices, high) - passed(indices, low) - passed(indices + 1, high) + passed(indices + 1, low)
+    )
     weights = areas / target_sizes[cells]
     return Taps(starts, indices, np.where(weights > 1e-10, weights, 0))
 

@@ -28,7 +28,9 @@ def rotation_matrix(rotation: Any) -> np.ndarray:
         raise InputError(f"rotation has shape {matrix.shape}: give one 3×3 matrix or one SciPy Rotation")
     matrix = matrix.astype(np.float64)
     if not np.abs(matrix @ matrix.T - np.eye(3)).max() < 1e-3 or np.linalg.det(matrix) < 0:
-        raise InputError(f"rotation={matrix.tolist()} scales, shears or mirrors: give an orthonormal matrix of determinant 1")
+        raise InputError(
+            f"rotation={matrix.tolist()} scales, shears or mirrors: give an orthonormal matrix of determinant 1"
+        )
     return matrix
 
 
@@ -37,7 +39,9 @@ def _geometry(data: np.ndarray, projection: str, layout: str | None) -> Geometry
     if projection != "cube" or layout is not None:
         return geometry_of(projection, height, width, layout)
     # Two layouts share the 1×6 shape, and only in the right one do the faces meet at their edges.
-    choices = [geometry_of(projection, height, width, name) for name in layouts_of_shape(height, width) or [None]]
+    choices = [
+        geometry_of(projection, height, width, name) for name in layouts_of_shape(height, width) or [None]
+    ]
     return choices[0] if len(choices) == 1 else min(choices, key=lambda choice: choice.seam_mismatch(data))
 
 
@@ -180,8 +184,14 @@ class EnvironmentMap:
         """
         if projection == self.projection:
             layout = layout or self.layout
-            width = self.geometry.width if height is None and width is None and self.geometry.is_cylinder else width
-        geometry = geometry_for(projection, self.height_as(projection) if height is None else height, width, layout)
+            width = (
+                self.geometry.width
+                if height is None and width is None and self.geometry.is_cylinder
+                else width
+            )
+        geometry = geometry_for(
+            projection, self.height_as(projection) if height is None else height, width, layout
+        )
         matrix = None if rotation is None else rotation_matrix(rotation)
         return self._derive(resampling.reproject(self._raster, geometry, matrix, method, threads))
 
@@ -214,4 +224,6 @@ class EnvironmentMap:
 
     def irradiance(self, height: int = 32, *, threads: int | None = None) -> "EnvironmentMap":
         """A lat-long map of the irradiance on a surface that faces each way. A constant sky of 1 gives π."""
-        return self._derive(lighting.irradiance(self._raster, geometry_for("latlong", height, None, None), threads))
+        return self._derive(
+            lighting.irradiance(self._raster, geometry_for("latlong", height, None, None), threads)
+        )

@@ -20,9 +20,7 @@ from fastintrinsic.sphere.projections import CUBE_FACES, CUBE_LAYOUTS, PROJECTIO
 FACE_FIELD = "{face}"
 FLOAT_SUFFIXES = (".exr", ".hdr", ".pfm", ".tif", ".tiff")
 DISPLAY_SUFFIXES = (".png", ".jpg", ".jpeg")
-SQUARE_ASSUMPTION = (
-    "square and untagged, so read as an angular map; if it is not, name the projection: mirror_ball or fisheye"
-)
+SQUARE_ASSUMPTION = "square and untagged, so read as an angular map; if it is not, name the projection: mirror_ball or fisheye"
 _WITH_ALPHA = (".exr", ".tif", ".tiff", ".png")
 _WITHOUT_METADATA = (".pfm", ".jpg", ".jpeg")
 _SIDECAR_FORMAT = 1
@@ -47,7 +45,9 @@ def _tags(path: Path, picture: Picture) -> Mapping[str, Any]:
         try:
             tags = dict(json.loads(_sidecar(path).read_bytes()))
         except (ValueError, TypeError) as error:
-            raise InputError(f"{_sidecar(path).name} beside it is no JSON object: mend or remove it") from error
+            raise InputError(
+                f"{_sidecar(path).name} beside it is no JSON object: mend or remove it"
+            ) from error
     if str(tags.get("projection")) in PROJECTIONS:
         return tags
     openexr = {"latlong": {"projection": "latlong"}, "cube": {"projection": "cube", "layout": "openexr"}}
@@ -87,7 +87,9 @@ def face_files(path: Path) -> dict[str, Path] | None:
     images = [file for file in path.iterdir() if file.suffix.lower() in FLOAT_SUFFIXES + DISPLAY_SUFFIXES]
     files = {}
     for face, names in _FACE_NAMES.items():
-        matches = [file for file in images if re.fullmatch(f"([^.].*[-_. ])?({names})", file.stem, re.IGNORECASE)]
+        matches = [
+            file for file in images if re.fullmatch(f"([^.].*[-_. ])?({names})", file.stem, re.IGNORECASE)
+        ]
         if len(matches) != 1:
             return None
         files[face] = matches[0]
@@ -100,7 +102,9 @@ def load_environment(
     """`read_environment`, with what had to be assumed as a second result in place of a warning."""
     files = face_files(path)
     if path.is_dir() and not files:
-        raise InputError(f"{path} is a folder without one image for each of {', '.join(CUBE_FACES)}: give a file")
+        raise InputError(
+            f"{path} is a folder without one image for each of {', '.join(CUBE_FACES)}: give a file"
+        )
     pictures = {face: read_picture(file) for face, file in (files or {"": path}).items()}
     picture = next(iter(pictures.values()))
     transfer, assumption = resolve_transfer(transfer, picture.data.dtype, picture.transfer), None
@@ -120,7 +124,11 @@ def load_environment(
 
 
 def read_environment(
-    path: str | os.PathLike, projection: str = "auto", *, layout: str | None = None, transfer: Transfer = "auto"
+    path: str | os.PathLike,
+    projection: str = "auto",
+    *,
+    layout: str | None = None,
+    transfer: Transfer = "auto",
 ) -> EnvironmentMap:
     """Read an environment map as linear radiance.
 
@@ -159,7 +167,9 @@ def _write(path: Path, image: np.ndarray, mask: np.ndarray | None, tags: dict[st
 def check_map_suffix(path: Path) -> None:
     """Refuse a path that `write_environment` cannot write."""
     if path.suffix.lower() not in FLOAT_SUFFIXES + DISPLAY_SUFFIXES:
-        raise InputError(f"{path}: end the name of a map in one of {', '.join(FLOAT_SUFFIXES + DISPLAY_SUFFIXES)}")
+        raise InputError(
+            f"{path}: end the name of a map in one of {', '.join(FLOAT_SUFFIXES + DISPLAY_SUFFIXES)}"
+        )
 
 
 def write_environment(path: str | os.PathLike, env: EnvironmentMap) -> None:

@@ -37,7 +37,9 @@ def irradiance(raster: Raster, geometry: Geometry, threads: int | None) -> Raste
     step = math.ceil(min(max(raster.geometry.detail, _FEWEST_RINGS), _MOST_RINGS) / normals.height)
     lights = _latlong(step * normals.height)
     radiance = np.atleast_3d(reproject(raster, lights, None, "area", threads).data)
-    spectra = np.fft.rfft(radiance.astype(np.float64), axis=1).transpose(1, 0, 2).copy()  # (order, ring, channel)
+    spectra = (
+        np.fft.rfft(radiance.astype(np.float64), axis=1).transpose(1, 0, 2).copy()
+    )  # (order, ring, channel)
     directions, solid_angles = lights.directions(), lights.solid_angles()
 
     def ring(normal: np.ndarray) -> np.ndarray:
@@ -73,7 +75,9 @@ class Sun:
 @functools.cache
 def _search_grid() -> tuple[np.ndarray, np.ndarray]:
     geometry = _latlong(_SEARCH_HEIGHT)
-    return geometry.directions().reshape(-1, 3).astype(np.float32), geometry.solid_angles().ravel().astype(np.float32)
+    return geometry.directions().reshape(-1, 3).astype(np.float32), geometry.solid_angles().ravel().astype(
+        np.float32
+    )
 
 
 def _brightest_direction(grey: Raster) -> np.ndarray:
@@ -91,7 +95,9 @@ def _level_around(grey: Raster, centre: np.ndarray, radius: float) -> float:
     """The luminance of the sky on a circle, or 0 where the map has none."""
     turns = np.linspace(0, 2 * np.pi, 128, endpoint=False)
     across = np.linalg.svd(centre[None])[2][1:]
-    circle = math.cos(radius) * centre + math.sin(radius) * np.stack([np.cos(turns), np.sin(turns)], -1) @ across
+    circle = (
+        math.cos(radius) * centre + math.sin(radius) * np.stack([np.cos(turns), np.sin(turns)], -1) @ across
+    )
     values, found = sample(grey, circle, 1)
     return max(float(np.sort(values[found])[int(_SKY_QUANTILE * found.sum())]), 0.0) if found.any() else 0.0
 
@@ -109,7 +115,9 @@ def _light(grey: Raster) -> tuple[np.ndarray, np.ndarray, float]:
     threshold, values = _ABOVE_SKY * sky, grey.data.reshape(-1)
     found = []
     for start in range(0, len(values), _PIXELS_PER_PIECE):
-        pixels = geometry.keep_inside(start + np.flatnonzero(values[start : start + _PIXELS_PER_PIECE] > threshold))
+        pixels = geometry.keep_inside(
+            start + np.flatnonzero(values[start : start + _PIXELS_PER_PIECE] > threshold)
+        )
         found.append(pixels[geometry.directions_of(pixels) @ centre > math.cos(radius)])
     return centre, np.concatenate(found), threshold
 
@@ -118,7 +126,9 @@ def _grey(raster: Raster) -> Raster:
     """Luminance, with 0 wherever a pixel does not count."""
     grey = Raster(raster.luminance(), raster.geometry, raster.mask).cleaned()
     if grey.mask is not None and not grey.mask.any():
-        raise InputError("every pixel of the map is masked, NaN or infinite: give a map that holds some light")
+        raise InputError(
+            "every pixel of the map is masked, NaN or infinite: give a map that holds some light"
+        )
     return grey._replace(mask=None)
 
 

@@ -17,6 +17,7 @@ from fastintrinsic.kernels.projections import Grid
 from fastintrinsic.runtime.errors import InputError
 
 MAX_PIXELS = 2**30
+_SMALL_PANEL = 256
 Y_UP = np.array([[0.0, -1.0, 0.0], [0.0, 0.0, 1.0], [-1.0, 0.0, 0.0]])
 """``Y_UP @ direction`` is the direction in the Y-up axes of graphics."""
 Y_UP.setflags(write=False)
@@ -40,7 +41,12 @@ CUBE_FACES = {"px": _RIGHT, "nx": _LEFT, "py": _UP, "ny": _DOWN, "pz": _FRONT, "
 
 CUBE_LAYOUTS: dict[str, list[list[str | None]]] = {
     "horizontal_cross": [[None, _UP, None, None], [_LEFT, _FRONT, _RIGHT, _BACK], [None, _DOWN, None, None]],
-    "vertical_cross": [[None, _UP, None], [_LEFT, _FRONT, _RIGHT], [None, _DOWN, None], [None, "-y +z -x", None]],
+    "vertical_cross": [
+        [None, _UP, None],
+        [_LEFT, _FRONT, _RIGHT],
+        [None, _DOWN, None],
+        [None, "-y +z -x", None],
+    ],
     "horizontal_strip": [list(CUBE_FACES.values())],
     "openexr": [[_LEFT], [_RIGHT], ["+y -x +z"], ["+y +x -z"], [_FRONT], [_BACK]],
     "vertical_strip": [[face] for face in CUBE_FACES.values()],
@@ -170,17 +176,29 @@ class Geometry:
             places[:, 0] = np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
         return places
 
+    def _densities(self) -> np.ndarray:
+        grid = self.grid
+        densities = formulas.density(grid.kind, _centres(grid.columns), _centres(grid.rows)[:, None])
+        return densities * self.inside() if formulas.is_disc(grid.kind) else densities
+
+    def _scale(self, densities: np.ndarray) -> float:
+        sphere = 2 * math.pi if self.grid.kind == formulas.FISHEYE else 4 * math.pi
+        return float(
+            sphere / (np.mean(densities) * self.grid.rows * self.grid.columns * len(self.grid.frames))
+        )
+
+    @functools.cached_property
+    def pixel_area(self) -> float:
+        """What turns a density into a pixel's solid angle. On a small map it makes up for the ragged rim."""
+        rows, columns = self.grid.rows, self.grid.columns
+        return self._scale(self._densities()) if rows <= _SMALL_PANEL else 4 / (rows * columns)
+
     def solid_angles(self) -> np.ndarray:
         """(H, W) steradians, which sum to 4π, or to 2π for a fisheye."""
-        grid = self.grid
-        density = formulas.density(grid.kind, _centres(grid.columns), _centres(grid.rows)[:, None])
-        if formulas.is_disc(grid.kind):
-            density = density * self.inside()
-        sphere = 2 * math.pi if grid.kind == formulas.FISHEYE else 4 * math.pi
-        scale = sphere / (np.mean(density) * grid.rows * grid.columns * len(grid.frames))
-        angles = np.zeros((self.height, self.width))
+        densities, angles = self._densities(), np.zeros((self.height, self.width))
+        scale = self._scale(densities)
         for panel in self.panels():
-            np.multiply(density, scale, out=angles[panel])
+            np.multiply(densities, scale, out=angles[panel])
         return angles
 
     def row_edges(self) -> np.ndarray:
@@ -215,7 +233,9 @@ class Geometry:
 
     def seam_mismatch(self, image: np.ndarray) -> float:
         """For a cube, the typical relative step in an image across the edges between its faces."""
-        inner = np.array([(face[0], face[-1], face[:, 0], face[:, -1]) for face in (image[p] for p in self.panels())])
+        inner = np.array(
+            [(face[0], face[-1], face[:, 0], face[:, -1]) for face in (image[p] for p in self.panels())]
+        )
         outer = image[np.divmod(self.borders[..., 1:-1], self.width)]
         with np.errstate(all="ignore"):
             return float(np.nansum(np.abs(inner - outer) / (np.abs(inner) + np.abs(outer))))
@@ -257,7 +277,9 @@ def geometry_for(projection: str, height: int, width: int | None, layout: str | 
     if kind in (formulas.LATLONG, formulas.EQUAL_AREA):
         return geometry_of(projection, height, int(width or 2 * height), layout)
     if width is not None:
-        raise InputError(f"width={width}: the width of a {projection} map follows from its height; leave it out")
+        raise InputError(
+            f"width={width}: the width of a {projection} map follows from its height; leave it out"
+        )
     if kind != formulas.CUBE:
         return geometry_of(projection, height, height, layout)
     layout = layout or "horizontal_cross"

@@ -46,5 +46,7 @@ class Raster(NamedTuple):
             return self.data.reshape(self.data.shape[:2]).copy()
         dtype = self.data.dtype
         grey = np.empty(self.data.shape[:2], dtype)
-        weigh_channels(kernel_input(self.data.reshape(-1), dtype), np.array(REC709_LUMINANCE, dtype), grey.reshape(-1))
+        weigh_channels(
+            kernel_input(self.data.reshape(-1), dtype), np.array(REC709_LUMINANCE, dtype), grey.reshape(-1)
+        )
         return grey

@@ -17,7 +17,9 @@ from fastintrinsic.sphere.raster import Raster
 _NO_MASK = kernel_input(np.zeros(0), bool)
 _SAMPLES_PER_PIECE = 2**15
 _VALUES_PER_SCAN = 2**18
-_SURVEY = np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1  # Golden steps fall evenly on rows, columns and channels.
+_SURVEY = (
+    np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1
+)  # Golden steps fall evenly on rows, columns and channels.
 _HIGHLIGHT_SHARE = 0.002  # Highlights cost about 100 times as much as other pixels.
 _FEW_HIGHLIGHTS = 64  # Pixels: so many are always affordable.
 _HIGHLIGHT_CONTRAST = 8  # Times the median: a map of less contrast has no highlights.
@@ -31,7 +33,9 @@ def _source(raster: Raster, ceiling: float = math.inf) -> Source:
 
 def _scratch(dtype: np.dtype) -> Scratch:
     size = SLOTS * (RUN + 1)
-    return Scratch(np.zeros((5, RUN), np.float32), np.zeros((2, RUN), np.int32), np.zeros(size, dtype), np.zeros(size))
+    return Scratch(
+        np.zeros((5, RUN), np.float32), np.zeros((2, RUN), np.int32), np.zeros(size, dtype), np.zeros(size)
+    )
 
 
 def _leaving_out_flaws(fill: Callable[[Raster], bool], raster: Raster) -> None:
@@ -78,7 +82,8 @@ def _highlights(source: Source, threads: int | None) -> np.ndarray:
 
     def scan(start: int, stop: int) -> np.ndarray:
         found = [
-            first + np.flatnonzero(source.values[first : min(first + _VALUES_PER_SCAN, stop)] > source.ceiling)
+            first
+            + np.flatnonzero(source.values[first : min(first + _VALUES_PER_SCAN, stop)] > source.ceiling)
             for first in range(start, stop, _VALUES_PER_SCAN)
         ]
         return np.concatenate(found) // source.channels
@@ -103,7 +108,8 @@ def _draw(raster: Raster, geometry: Geometry, target: Target, method: str, threa
     if method == "area" and len(pixels := _highlights(source, threads)):
         finite &= bool(np.isfinite(source.values.reshape(-1, source.channels)[pixels]).all())
         places = raster.geometry.places(raster.geometry.keep_inside(pixels))
-        reprojection.splat_highlights(source, places, target, max(1 - shrink, 0.0), _scratch(dtype))
+        softness, gain = max(1 - shrink, 0.0), raster.geometry.pixel_area / geometry.pixel_area
+        reprojection.splat_highlights(source, places, target, softness, gain, _scratch(dtype))
     return finite
 
 
@@ -123,7 +129,9 @@ def reproject(
             return Raster(data, geometry, None)
     shape = geometry.height, geometry.width
     data, covered = np.zeros(shape + raster.data.shape[2:], raster.data.dtype), np.zeros(shape, bool)
-    grid = geometry.grid if rotation is None else geometry.grid._replace(frames=geometry.grid.frames @ rotation)
+    grid = (
+        geometry.grid if rotation is None else geometry.grid._replace(frames=geometry.grid.frames @ rotation)
+    )
     target = Target(grid, data.reshape(-1), covered.reshape(-1))
     _leaving_out_flaws(lambda raster: _draw(raster, geometry, target, method, threads), raster)
     return Raster.of(data, geometry, covered)

@@ -14,14 +14,25 @@ _LAYOUTS = "horizontal_cross, vertical_cross, horizontal_strip, vertical_strip o
 
 
 def command(
-    source: Annotated[Path, typer.Argument(metavar="MAP", help="An environment map, or a folder of six faces.")],
-    output: Annotated[Path, typer.Argument(metavar="OUT", help="The file to write; {face} in its name gives six.")],
+    source: Annotated[
+        Path, typer.Argument(metavar="MAP", help="An environment map, or a folder of six faces.")
+    ],
+    output: Annotated[
+        Path, typer.Argument(metavar="OUT", help="The file to write; {face} in its name gives six.")
+    ],
     to: Annotated[str | None, typer.Option(help=f"{PROJECTION_NAMES}.", show_default="the input's")] = None,
-    height: Annotated[int | None, typer.Option(help="In pixels; for a cube, that of one face.", show_default="about the input's detail")] = None,
+    height: Annotated[
+        int | None,
+        typer.Option(
+            help="In pixels; for a cube, that of one face.", show_default="about the input's detail"
+        ),
+    ] = None,
     layout: Annotated[str | None, typer.Option(help=f"Of a new cube: {_LAYOUTS}.")] = None,
     projection: Projection = "auto",
     yaw: Annotated[float, typer.Option(help="Degrees to turn the map about the vertical, to the left.")] = 0,
-    clip_sun: Annotated[bool, typer.Option("--clip-sun", help="Clip the strongest light to the sky's level.")] = False,
+    clip_sun: Annotated[
+        bool, typer.Option("--clip-sun", help="Clip the strongest light to the sky's level.")
+    ] = False,
     threads: Threads = None,
 ) -> None:
     """Convert an environment map to another projection, size or file format."""
