@@ -20,8 +20,8 @@ from fastintrinsic.ops.transfer import Transfer, resolve_transfer
 from fastintrinsic.runtime.errors import InputError
 
 IMAGE_SUFFIXES = frozenset((
-    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif", ".jp2", ".jxl",
-    ".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".hdr", ".rgbe", ".pic", ".exr",
+    ".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".apng", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".avif",
+    ".jp2", ".jxl", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".hdr", ".rgbe", ".pic", ".exr",
 ))  # fmt: skip
 # These are TIFFs whose first page is a thumbnail.
 _RAW_SUFFIXES = frozenset([".arw", ".cr2", ".dng", ".nef", ".nrw", ".pef", ".srw"])

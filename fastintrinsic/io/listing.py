@@ -10,8 +10,8 @@ from fastintrinsic.io.images import IMAGE_SUFFIXES, image_format
 from fastintrinsic.runtime.errors import InputError
 
 VIDEO_SUFFIXES = frozenset((
-    ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv", ".flv", ".3gp", ".ogv", ".mxf", ".nut", ".y4m",
-    ".mjpg", ".mjpeg", ".h264", ".264", ".h265", ".hevc",
+    ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts", ".wmv",
+    ".flv", ".3gp", ".ogv", ".mxf", ".nut", ".y4m", ".mjpg", ".mjpeg", ".h264", ".264", ".h265", ".hevc",
 ))  # fmt: skip
 _NUMBER = re.compile(r"([0-9]+)")
 
