@@ -89,3 +89,63 @@ def gradient_median_threads(shape, dtype):
     frames = noise(shape, dtype)
     one = Peer("one thread", lambda: fi.gradient_median(frames, threads=1), 1.7, 1.9)
     return Race(lambda: fi.gradient_median(frames, threads=2), [one], same_gradients)
+
+
+def _axes(dtype, *cases):
+    return [{"shape": shape, "dtype": dtype, "axis": axis} for shape, axis in cases]
+
+
+def _median_race(name, array, axis, targets):
+    peers = [
+        Peer("NumPy", lambda: getattr(np, name)(array, axis), *targets),
+        Peer("bottleneck", lambda: getattr(bottleneck, name)(array, axis), *targets),
+    ]
+    return Race(lambda: getattr(fi, name)(array, axis, threads=1), peers)
+
+
+@workload(
+    tiny=_axes(np.uint8, ((11, 32, 32), 0))
+    + _axes(np.float32, ((11, 32, 32), 0), ((32, 32), 0), ((32, 32), None)),
+    usual=_axes(
+        np.uint8,
+        ((11, *_VGA), 0),
+        ((100, 211, 317, 3), 0),
+        (_LONG, 0),
+        ((*_VGA, 35), -1),
+        ((1080, 1920, 3), None),
+    )
+    + _axes(np.uint16, ((35, *_VGA), 0))
+    + _axes(
+        np.float32, ((11, *_VGA), 0), ((255, 240, 320), 0), (_LONG, 0), ((*_VGA, 35), -1), ((1000, 5000), -1)
+    )
+    + _axes(np.float32, ((1080, 1920, 3), None), ((1080, 1920, 3), (0, 1)))
+    + _axes(np.float64, ((100, 240, 320), 0), ((720, 1280), None)),
+    large=_axes(np.uint8, ((100, 1080, 1920), 0))
+    + _axes(np.float32, ((100, 1080, 1920), 0), ((10**8,), None)),
+)
+def median(shape, dtype, axis):
+    array = noise(shape, dtype)
+    along_time = axis == 0 and array.size > 2**16
+    targets = {np.uint8: (40, 100), np.float32: (10, 20)}.get(dtype, (2,)) if along_time else (1,)
+    if isinstance(axis, tuple):  # bottleneck takes one axis.
+        return Race(
+            lambda: fi.median(array, axis, threads=1), [Peer("NumPy", lambda: np.median(array, axis))]
+        )
+    return _median_race("median", array, axis, targets)
+
+
+@workload(
+    tiny=_axes(np.float32, ((11, 32, 32), 0)),
+    usual=_axes(np.float32, ((35, 240, 320), 0), ((1000, 48, 64), 0), ((1080, 1920), None)),
+)
+def nanmedian(shape, dtype, axis):
+    array = noise(shape, dtype)
+    array[array < 0.05] = np.nan
+    return _median_race("nanmedian", array, axis, (10, 20) if axis == 0 and array.size > 2**16 else (1,))
+
+
+@workload(usual=_axes(np.float32, ((100, 540, 960), 0)))
+def median_threads(shape, dtype, axis):
+    array = noise(shape, dtype)
+    one = Peer("one thread", lambda: fi.median(array, axis, threads=1), 1.7, 1.9)
+    return Race(lambda: fi.median(array, axis, threads=2), [one])

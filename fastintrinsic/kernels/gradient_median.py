@@ -6,18 +6,27 @@ become integer keys in the order of their values: the keys along x and along y l
 per frame, and `fastintrinsic.kernels.selection` finds the middle ones.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba import from_dtype, types
 
-from fastintrinsic.kernels.selection import BATCH, select_from_batch, select_from_planes, slice_batch
+from fastintrinsic.kernels.selection import (
+    BATCH,
+    buffer_types,
+    select_from_batch,
+    select_from_planes,
+    slice_batch,
+    store_keys,
+)
 from fastintrinsic.kernels.vectors import (
     convert,
     gather,
     lanes,
     load,
     load_lanes,
-    mask_bits,
     maximum,
     prefetch,
     reinterpret,
@@ -26,7 +35,7 @@ from fastintrinsic.kernels.vectors import (
     store,
     store_first,
 )
-from fastintrinsic.kernels.vectors_select import bit_width, load_first_lanes, spread_sign
+from fastintrinsic.kernels.vectors_select import bit_width, from_keys, load_first_lanes
 from fastintrinsic.runtime.jit import inline, kernel
 
 
@@ -66,35 +75,15 @@ def _levels(stored: Any, table: np.ndarray | None, curve: tuple, model: Any, key
 
 
 @inline
-def _store_key(keys: np.ndarray, row: int, column: int, difference: Any, present: np.ndarray) -> None:
-    """Flipping the sign bit, and the rest of a negative number's bits, orders floats as integers."""
-    raw = reinterpret(difference, keys)
-    key = raw ^ (spread_sign(raw) | reinterpret(splat(-0.0, difference), keys))
-    missing = difference != difference
-    if mask_bits(missing):
-        key = select(missing, ~splat(0, keys), key)
-        counts = load_lanes(present, column, lanes(keys))
-        store(present, column, select(missing, counts - 1, counts))
-    store(keys, (row, column), key)
-
-
-@inline
-def _value(key: Any, model: Any) -> Any:
-    """The float behind a key. The key of a missing sample is a NaN."""
-    return reinterpret(key ^ (~spread_sign(key) | reinterpret(splat(-0.0, model), key)), model)
-
-
-@inline
 def _store_medians(out: np.ndarray, row: int, left: int, keys: np.ndarray, start: int, span: int) -> None:
-    model = splat(0, out)
-    for column in range(0, min(span, out.shape[2] - left) if row < out.shape[1] else 0, lanes(out)):
+    for column in range(0, min(span, out.shape[1] - left) if row < len(out) else 0, lanes(out)):
         lower, upper = load(keys, (0, start + column)), load(keys, (1, start + column))
-        median = _value(lower, model) * 0.5 + _value(upper, model) * 0.5
-        store_first(out, (0, row, left + column), median, out.shape[2] - left - column)
+        median = from_keys(lower, out) * 0.5 + from_keys(upper, out) * 0.5  # Missing keys are NaN.
+        store_first(out, (row, left + column), median, out.shape[1] - left - column)
 
 
 @kernel
-def median_gradients(
+def _median_gradients(
     tile: np.ndarray,
     frames: np.ndarray,
     channels: int,
@@ -106,16 +95,16 @@ def median_gradients(
 ) -> None:
     """Fill ``dx`` and ``dy`` from ``frames`` of a ``tile`` whose last axis is columns times channels.
 
-    The three are `strided` views. ``buffers`` are the selection's, then the levels: a row for each frame, as
+    ``buffers`` are the selection's, then the levels: a row for each frame, as
     long as a strip and its halo.
     """
     keys, planes, present, levels = buffers
-    count, height, length = len(frames), tile.shape[2], tile.shape[3]
+    count, height, length = len(frames), tile.shape[1], tile.shape[2]
     step, model, strip = lanes(levels), splat(0, levels), len(present) // 2
-    for left in range(0, max(dx.shape[2], dy.shape[2]), strip):
+    for left in range(0, max(dx.shape[1], dy.shape[1]), strip):
         reach = min(strip + channels, length - left)
         span = min(strip, (reach + step - 1) & -step)
-        for row in range(-1, max(dx.shape[1], dy.shape[1])):  # The first round only finds levels.
+        for row in range(-1, max(len(dx), len(dy))):  # The first round only finds levels.
             below = min(row + 1, height - 1)
             present[:] = count
             for first in range(0, count, BATCH):
@@ -123,8 +112,8 @@ def median_gradients(
                 for time in range(first, first + rows):
                     frame = frames[time]
                     for column in range(0, reach, step):
-                        at = 0, frame, below, left + column
-                        prefetch(tile, (0, frame, below + 1, left + column))
+                        at = frame, below, left + column
+                        prefetch(tile, (frame, below + 1, left + column))
                         if column + step <= length - left:
                             stored = load_lanes(tile, at, step)
                         else:
@@ -133,8 +122,8 @@ def median_gradients(
                         if column < span:
                             here = load(levels, (time, column))
                             across = load(levels, (time, column + channels)) - here
-                            _store_key(keys, time - first, column, across, present)
-                            _store_key(keys, time - first, span + column, under - here, present)
+                            store_keys(keys, time - first, column, across, present)
+                            store_keys(keys, time - first, span + column, under - here, present)
                         store(levels, (time, column), under)
                 if count > BATCH and row >= 0:
                     slice_batch(keys, first, rows, 2 * span, planes)
@@ -146,3 +135,15 @@ def median_gradients(
                 select_from_batch(keys, count, 2 * span, present)
             _store_medians(dx, row, left, keys, 0, span)
             _store_medians(dy, row, left, keys, span, span)
+
+
+@functools.cache
+def median_gradients(stored: np.dtype, working: np.dtype, tabulated: bool) -> Callable[..., None]:
+    """The kernel for these dtypes. Its types are spelled out so that one compilation serves all strides."""
+    level = from_dtype(working)
+    tile = types.Array(from_dtype(stored), 3, "A", readonly=True)
+    table = types.Array(level, 1, "C", readonly=True) if tabulated else types.none
+    curve = types.UniTuple(types.float64, 6)
+    buffers = types.Tuple((*buffer_types(working.itemsize), level[:, ::1]))
+    arguments = tile, types.intp[::1], types.intp, table, curve, level[:, :], level[:, :], buffers
+    return _median_gradients.compile(arguments)  # type: ignore[attr-defined]

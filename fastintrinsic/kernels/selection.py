@@ -18,6 +18,7 @@ The buffers, which `fastintrinsic.ops.selection` allocates:
 from typing import Any
 
 import numpy as np
+from numba import types
 
 from fastintrinsic.kernels.vectors import (
     convert,
@@ -35,11 +36,29 @@ from fastintrinsic.kernels.vectors_select import (
     count_bits,
     load_group,
     sort_lower_half,
+    to_keys,
     transpose_bits,
 )
 from fastintrinsic.runtime.jit import inline, subkernel
 
 BATCH = 64
+
+
+def buffer_types(itemsize: int) -> tuple:
+    """The Numba types of ``keys``, ``planes`` and ``present``."""
+    key = types.Integer.from_bitwidth(8 * itemsize, signed=False)
+    return key[:, ::1], key[:, :, :, ::1], types.int32[::1]
+
+
+@inline
+def store_keys(keys: np.ndarray, row: int, column: int, values: Any, present: np.ndarray) -> None:
+    """Store a register of numbers as keys, and count NaN as missing."""
+    key, missing = to_keys(values), values != values
+    if mask_bits(missing):
+        key = select(missing, ~splat(0, keys), key)
+        counts = load_lanes(present, column, lanes(keys))
+        store(present, column, select(missing, counts - 1, counts))
+    store(keys, (row, column), key)
 
 
 @inline

@@ -69,10 +69,36 @@ def count_lanes(mask: Any) -> Any:
     return types.int64, emit
 
 
+def _order_flips(e: Emitter, vector: Vector, negative: Any) -> Any:
+    """The bits to flip between a number and its key: the sign, and the rest too for a negative float."""
+    sign = negative.type([(vector.is_float or vector.is_signed) << (vector.bits - 1)] * vector.lanes)
+    if not vector.is_float:
+        return sign
+    return e.builder.or_(sign, e.builder.ashr(negative, sign.type([vector.bits - 1] * vector.lanes)))
+
+
 @primitive
-def spread_sign(vector: Any) -> Any:
-    """Each lane of an integer vector filled with copies of its top bit."""
-    return vector, lambda e: e.builder.ashr(e.values[0], vector.llvm([vector.bits - 1] * vector.lanes))
+def to_keys(vector: Any) -> Any:
+    """Unsigned integers of the same width that are in the same order as the numbers."""
+    keys = Vector(types.Integer.from_bitwidth(vector.bits, signed=False), vector.lanes)
+
+    def emit(e: Emitter) -> Any:
+        raw = e.builder.bitcast(e.values[0], keys.llvm)
+        return e.builder.xor(raw, _order_flips(e, vector, raw))
+
+    return keys, emit
+
+
+@primitive
+def from_keys(keys: Any, model: Any) -> Any:
+    """The inverse of `to_keys`, for numbers of the dtype of ``model``."""
+    vector = Vector(model.dtype, keys.lanes)
+
+    def emit(e: Emitter) -> Any:
+        flips = _order_flips(e, vector, e.builder.not_(e.values[0]))
+        return e.builder.bitcast(e.builder.xor(e.values[0], flips), vector.llvm)
+
+    return vector, emit
 
 
 def _register_at(e: Emitter, position: int, axis: int) -> Callable[[int], Any]:
@@ -154,5 +180,23 @@ def transpose_bits(source: Any, source_index: Any, target: Any, target_index: An
             return builder.or_(builder.and_(chosen, mask), builder.and_(otherwise, builder.not_(mask)))
 
         transpose([builder.load(read(step), align=1) for step in range(vector.bits)], 0)
+
+    return types.none, emit
+
+
+@primitive
+def transpose_lanes(array: Any, index: Any) -> Any:
+    """Transpose, in place, the square that is a register wide at ``array[row, column]``."""
+    side = _native(array.dtype).lanes
+    picks = [position // 2 + position % 2 * side for position in range(2 * side)]
+
+    def emit(e: Emitter) -> None:
+        address = _register_at(e, 0, 0)
+        rows = [e.builder.load(address(step), align=1) for step in range(side)]
+        for _ in range(side.bit_length() - 1):  # Each perfect shuffle trades a bit of row for one of lane.
+            pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
+            rows = [e.shuffle(*pair, half) for pair in pairs for half in (picks[:side], picks[side:])]
+        for step, row in enumerate(rows):
+            e.builder.store(row, address(step), align=1)
 
     return types.none, emit

@@ -12,7 +12,7 @@ from fastintrinsic.kernels.vectors import VECTOR_BYTES
 from fastintrinsic.kernels.vectors_select import GROUP_BYTES
 from fastintrinsic.ops.arrays import aligned_empty, kernel_input, real_array, working_dtype
 from fastintrinsic.ops.domain import Curve, Domain, frame_scales, resolve_domain
-from fastintrinsic.ops.selection import selection_buffers, strided
+from fastintrinsic.ops.selection import selection_buffers
 from fastintrinsic.ops.transfer import Transfer, resolve_transfer, to_linear
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import parallel_map, thread_count
@@ -21,7 +21,7 @@ _NATIVE = tuple(map(np.dtype, (np.uint8, np.uint16, np.float16, np.float32, np.f
 _BAND_ROWS = 32  # Each block takes the logarithm of one more row than it has.
 _BLOCK_SAMPLES = 2**22  # Milliseconds of work, so that threads seldom meet in Python.
 _THREAD_SAMPLES = 2**17  # Less work than this does not pay for waking a thread.
-_COPY_SAMPLES = 2**17
+_COPY_SAMPLES = 2**16
 
 
 def scratch_bytes(count: int) -> int:
@@ -36,15 +36,13 @@ def _strip_items(count: int, length: int, itemsize: int) -> int:
     return -(-size // unit) * unit // itemsize
 
 
+def _has_packed_rows(array: np.ndarray) -> bool:
+    return array.size == 0 or (array.flags.aligned and array[(0,) * (array.ndim - 2)].flags.c_contiguous)
+
+
 def _is_native(tile: np.ndarray, domain: Domain) -> bool:
     """Whether the kernel reads the tile where it lies."""
-    _, _, columns, channels = tile.shape
-    packed = (columns == 1 or tile.strides[2] == channels * tile.itemsize) and (
-        channels == 1 or tile.strides[3] == tile.itemsize
-    )
-    return (
-        packed and tile.flags.aligned and tile.dtype in _NATIVE and _mapping(domain, tile.dtype) is not None
-    )
+    return _has_packed_rows(tile) and _mapping(domain, tile.dtype) is not None
 
 
 @functools.lru_cache(maxsize=16)
@@ -77,11 +75,10 @@ def _reduce_block(block: np.ndarray, frames: np.ndarray, domain: Domain, out: li
     levels = aligned_empty((len(frames), strip + -(-channels // step) * step), dtype)
     levels.fill(0)
     buffers = *selection_buffers(len(frames), 2 * strip, dtype.itemsize), levels
-    # An empty view counts as contiguous, which would be compiled anew.
-    planes = [plane.reshape(len(plane), -1) if plane.size else np.empty((1, 1), dtype) for plane in out]
-    dx, dy = (strided(plane, writeable=True) for plane in planes)
-    tile = strided(block.reshape(len(block), rows, columns * channels))
-    median_gradients(tile, frames, channels, table, curve, dx, dy, buffers)
+    tile = block.reshape(len(block), rows, columns * channels)
+    dx, dy = (plane.reshape(len(plane), plane.shape[1] * channels) for plane in out)
+    kernel = median_gradients(tile.dtype, dtype, table is not None)
+    kernel(tile, frames, channels, table, curve, dx, dy, buffers)
 
 
 def _block_shape(tile: np.ndarray, count: int, native: bool, threads: int | None) -> tuple[int, int]:
@@ -116,6 +113,8 @@ def tile_gradient_median(
     if out is None:
         dtype = working_dtype(tile.dtype)
         out = np.empty((rows, columns - 1, channels), dtype), np.empty((rows - 1, columns, channels), dtype)
+    elif not all(_has_packed_rows(plane) and plane.dtype == working_dtype(tile.dtype) for plane in out):
+        raise ValueError("out must have the working dtype and contiguous rows")
     height, width = _block_shape(tile, len(frames), _is_native(tile, domain), threads)
 
     def reduce(corner: tuple[int, int]) -> None:
