@@ -1,0 +1,201 @@
+"""Exact histograms at nearly the speed of the increments alone.
+
+Samples go through in short runs: vectors turn a run into slot numbers, then a scalar loop increments those
+slots. Slot 0 is below the first edge, slots 1 to ``bins`` are the bins, and the next two are "above" and NaN.
+
+With even bins a multiplication finds the slot. Its rounding matters only within a known margin of an edge,
+and only a vector with such a lane looks its edges up. Other bins take a binary search.
+
+Increments of one slot wait for each other, which is slow on peaked data. So a tally may have several rows,
+which neighbouring lanes take in turn, and which the caller adds up.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastintrinsic.kernels.vector_blocks import load_block, load_some, zero_block
+from fastintrinsic.kernels.vectors import (
+    convert,
+    floor,
+    gather,
+    lane,
+    lane_numbers,
+    lanes,
+    mask_bits,
+    maximum,
+    minimum,
+    prefetch,
+    reinterpret,
+    select,
+    splat,
+    store,
+    total,
+)
+from fastintrinsic.runtime.jit import inline, kernel
+
+RUN = 256
+"""The samples in a run, and the length of the scratch array of slots."""
+
+SCALE, MARGIN, THRESHOLDS = 0, 1, 2
+"""The layout of an ``axis`` array: bins per unit, the margin in bins, and then the least value of each slot
+from 1 to "above"."""
+
+WIDEST_MARGIN = 0.2
+"""Bins whose edges stray this far from even are searched."""
+
+MAGNITUDE_SHIFT = 20
+"""Dropping this many bits of a float32 leaves the sign, the exponent and eight steps an octave."""
+
+
+@inline
+def _multiplied_slots(samples: Any, thresholds: np.ndarray, scale: float, margin: float) -> Any:
+    # Adding the margin makes the position too high if anything, so only the edge below it is in doubt.
+    position = minimum(maximum((samples - thresholds[0]) * scale + margin, -0.5), len(thresholds) - 0.5)
+    edge = floor(position)
+    slot = edge + 1
+    if mask_bits(position - edge <= 2 * margin):
+        edge = maximum(edge, 0)
+        slot = select(samples >= gather(thresholds, convert(edge, np.int32)), edge + 1, edge)
+    return convert(slot, np.int32)
+
+
+@inline
+def _searched_slots(samples: Any, thresholds: np.ndarray) -> Any:
+    passed, left = splat(0, convert(splat(0, samples), np.int32)), len(thresholds)
+    while left > 1:
+        half = left // 2
+        passed = select(samples >= gather(thresholds, passed + half), passed + half, passed)
+        left -= half
+    return select(samples >= gather(thresholds, passed), passed + 1, passed)
+
+
+@inline
+def _slots(values: np.ndarray, start: int, axis: np.ndarray) -> Any:
+    """The slots of one register of samples. Lanes past the end get some valid slot."""
+    samples = load_some(values, start, len(values) - start, splat(0, values))
+    prefetch(values, start + 2 * RUN)
+    thresholds = axis[THRESHOLDS:]
+    if axis[MARGIN] < WIDEST_MARGIN:
+        slots = _multiplied_slots(samples, thresholds, axis[SCALE], axis[MARGIN])
+    else:
+        slots = _searched_slots(samples, thresholds)
+    return select(samples == samples, slots, len(thresholds) + 1)
+
+
+@inline
+def _row_starts(model: Any, tally: np.ndarray) -> Any:
+    """Where each lane's row of the tally starts. The number of rows is a power of two."""
+    return (lane_numbers(model) & (len(tally) - 1)) * tally.shape[1]
+
+
+@inline
+def _increment(slots: np.ndarray, length: int, weights: Any, start: int, tally: np.ndarray) -> None:
+    cells = tally.reshape(-1)
+    if weights is not None:
+        for sample in range(length):
+            cells[np.uint32(slots[sample])] += weights[np.uintp(start + sample)]
+        return
+    for group in range(length // 8):
+        for sample in range(8):  # Unrolled, so that the loop's own instructions cost little.
+            cells[np.uint32(slots[np.uintp(8 * group + sample)])] += 1
+    for sample in range(length - length % 8, length):
+        cells[np.uint32(slots[sample])] += 1
+
+
+@kernel
+def count(
+    values: np.ndarray, weights: np.ndarray | None, axis: np.ndarray, slots: np.ndarray, tally: np.ndarray
+) -> None:
+    """Add ``values`` to the ``(rows, bins + 3)`` tally."""
+    for start in range(0, len(values), RUN):
+        length = min(RUN, len(values) - start)
+        for offset in range(0, length, lanes(values)):
+            found = _slots(values, start + offset, axis)
+            store(slots, offset, found + _row_starts(found, tally))
+        _increment(slots, length, weights, start, tally)
+
+
+@kernel
+def count_pairs(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray | None, axes: Any, slots: np.ndarray, tally: np.ndarray
+) -> None:
+    """Add the points ``(x, y)`` to the ``(rows, (x bins + 3) · (y bins + 3))`` tally."""
+    x_axis, y_axis = axes
+    y_slots = len(y_axis) - THRESHOLDS + 2
+    for start in range(0, len(x), RUN):
+        length = min(RUN, len(x) - start)
+        for offset in range(0, length, lanes(x)):
+            found = _slots(x, start + offset, x_axis) * y_slots + _slots(y, start + offset, y_axis)
+            store(slots, offset, found + _row_starts(found, tally))
+        _increment(slots, length, weights, start, tally)
+
+
+@kernel
+def count_magnitudes(
+    values: np.ndarray, unit: float, whole: bool, slots: np.ndarray, tally: np.ndarray
+) -> None:
+    """Tally the leading float32 bits of ``values / unit``, rounded first if ``whole``: bins that grow."""
+    for start in range(0, len(values), RUN):
+        length = min(RUN, len(values) - start)
+        for offset in range(0, length, lanes(values)):
+            samples = load_some(values, start + offset, length - offset, splat(0, values)) * (1 / unit)
+            if whole:
+                samples = floor(samples + 0.5)
+            found = convert(reinterpret(convert(samples, np.float32), np.uint32) >> MAGNITUDE_SHIFT, np.int32)
+            store(slots, offset, found + _row_starts(found, tally))
+        _increment(slots, length, None, start, tally)
+
+
+@kernel
+def count_codes(codes: np.ndarray, tally: np.ndarray) -> None:
+    """Add 8- or 16-bit ``codes`` to a tally of one, two or four rows."""
+    first, second, third, fourth = tally[0], tally[1 % len(tally)], tally[2 % len(tally)], tally[-1]
+    whole = len(codes) // 4
+    for group in range(whole):
+        start = np.uintp(4 * group)
+        first[codes[start]] += 1
+        second[codes[start + np.uintp(1)]] += 1
+        third[codes[start + np.uintp(2)]] += 1
+        fourth[codes[start + np.uintp(3)]] += 1
+    for sample in range(4 * whole, len(codes)):
+        first[codes[sample]] += 1
+
+
+@kernel
+def extremes(values: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest of one or more floats, or NaN twice if any is not finite."""
+    least = greatest = splat(values[0], zero_block(values))
+    poison = zero_block(values)
+    for start in range(0, len(values), lanes(least)):
+        left = min(len(values) - start, lanes(least))
+        samples = select(lane_numbers(least) < left, load_block(values, start, left), least)
+        least, greatest = minimum(samples, least), maximum(samples, greatest)
+        poison += samples * 0
+    low = high = values[0]
+    for position in range(lanes(least)):
+        low, high = min(low, lane(least, position)), max(high, lane(greatest, position))
+    return low + total(poison), high + total(poison)
+
+
+@kernel
+def power_sums(values: np.ndarray, weights: np.ndarray | None, pivot: float) -> tuple[float, ...]:
+    """``Σ weight · (value − pivot) ** n`` over the finite values in float64, for n from 0 to 4."""
+    zero = convert(splat(0, np.float32), np.float64)
+    mass = first = second = third = fourth = zero
+    for start in range(0, len(values), lanes(zero)):
+        left = len(values) - start
+        offset = convert(load_some(values, start, left, zero), np.float64) - pivot
+        if weights is None:
+            weight = select(lane_numbers(zero) < left, zero + 1, zero)
+        else:
+            weight = load_some(weights, start, left, zero)
+        finite = abs(offset) < np.inf
+        offset, weight = select(finite, offset, zero), select(finite, weight, zero)
+        weighted, square = weight * offset, offset * offset
+        mass += weight
+        first += weighted
+        second += weighted * offset
+        third += weighted * square
+        fourth += weighted * offset * square
+    return total(mass), total(first), total(second), total(third), total(fourth)

@@ -1,0 +1,101 @@
+"""One level of a 2-D wavelet transform, a row at a time through lines that stay in cache.
+
+``taps`` is ``(2, length)``, the low-pass and the high-pass as correlations of even length. Bands come in the
+order approximation, along x, along y, diagonal. Boundaries are maps, as in `fastintrinsic.kernels.filters`.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from fastintrinsic.kernels.filters import fill_margins, weigh_line, weigh_rows
+from fastintrinsic.kernels.vector_blocks import load_block, pair_sums, repeat_lanes, store_some, zero_block
+from fastintrinsic.kernels.vectors import interleave, lanes, load_lanes
+from fastintrinsic.runtime.jit import kernel, subkernel
+
+
+@subkernel
+def _halve_line(line: np.ndarray, start: int, taps: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
+    """Both filters at every second position.
+
+    Even lanes are multiplied by even taps and odd lanes by odd ones, and neighbouring lanes are added at the
+    end. So no output is computed to be thrown away, and the line is never split into even and odd samples.
+    """
+    zero = zero_block(line)
+    for x in range(0, len(low), lanes(zero) // 2):
+        lows = highs = zero
+        for tap in range(0, taps.shape[1], 2):
+            samples = load_block(line, start + 2 * x + tap, lanes(zero))
+            lows += samples * repeat_lanes(load_lanes(taps, (0, tap), 2), zero)
+            highs += samples * repeat_lanes(load_lanes(taps, (1, tap), 2), zero)
+        store_some(low, x, pair_sums(lows), len(low) - x)
+        store_some(high, x, pair_sums(highs), len(low) - x)
+
+
+@kernel
+def analyse(
+    image: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    lead: int,
+    taps: np.ndarray,
+    lines: np.ndarray,
+    bands: np.ndarray,
+    first: int,
+) -> None:
+    """Fill ``bands[:, first:]`` from a plane, as far as ``rows`` reaches. ``lead`` columns lie before it."""
+    zero, width = zero_block(image), image.shape[1]
+    start = -(-lead // lanes(zero)) * lanes(zero)
+    for y in range((len(rows) - taps.shape[1]) // 2 + 1):
+        for x in range(0, width, lanes(zero)):
+            lows = highs = zero
+            for tap in range(taps.shape[1]):
+                if rows[2 * y + tap] >= 0:
+                    samples = load_block(image, (rows[2 * y + tap], x), width - x)
+                    lows += samples * taps[0, tap]
+                    highs += samples * taps[1, tap]
+            store_some(lines, (0, start + x), lows, lanes(zero))
+            store_some(lines, (1, start + x), highs, lanes(zero))
+        for half in range(2):
+            fill_margins(lines[half], start, columns, lead, width, 1)
+            _halve_line(
+                lines[half], start - lead, taps, bands[2 * half, first + y], bands[2 * half + 1, first + y]
+            )
+
+
+@kernel
+def synthesise(
+    bands: Any, along_y: Any, along_x: Any, taps: np.ndarray, lines: np.ndarray, out: Any, first: int
+) -> None:
+    """Fill ``out``, the rows of a plane from ``first`` on, from four bands.
+
+    ``taps`` is ``(2, 2, length / 2)``: for each filter, the taps that reach even and odd samples. An axis is
+    ``(shift, sources, signs)``. Sample ``n`` has the parity of ``n + shift`` and draws on the coefficients
+    ``sources[filter, (n + shift) // 2 :]``, times their ``signs``. The last two rows of ``lines`` are scratch.
+    """
+    (shift_y, rows, row_signs), (shift_x, columns, column_signs) = along_y, along_x
+    zero, reach, width = zero_block(out), taps.shape[2], bands[0].shape[1]
+    for y in range(len(out)):
+        top, parity = divmod(first + y + shift_y, 2)
+        for half in range(2):
+            for tap in range(reach):
+                lines[2 + half, tap] = taps[half, parity, tap] * row_signs[half, top + tap]
+        for half in range(2):
+            for x in range(0, width, lanes(zero)):
+                sums = weigh_rows(bands[half], rows[0, top:], lines[2, :reach], x, zero)
+                sums = weigh_rows(bands[half + 2], rows[1, top:], lines[3, :reach], x, sums)
+                store_some(lines, (half, reach + x), sums, lanes(zero))
+            # Extend the line by ``reach`` coefficients on each side.
+            for margin in range(2 * reach):
+                column = margin if margin < reach else margin + width
+                lines[half, column] = lines[half, reach + columns[half, column]] * column_signs[half, column]
+        for x in range(0, out.shape[1], 2 * lanes(zero)):
+            phases = zero, zero
+            for parity in range(2):
+                start, odd = divmod(x + parity + shift_x, 2)
+                sums = weigh_line(lines[0], start, 1, taps[0, odd], zero)
+                phases = phases[1], weigh_line(lines[1], start, 1, taps[1, odd], sums)
+            left, right = interleave(phases[0], phases[1])
+            store_some(out, (y, x), left, out.shape[1] - x)
+            if x + lanes(zero) < out.shape[1]:
+                store_some(out, (y, x + lanes(zero)), right, out.shape[1] - x - lanes(zero))

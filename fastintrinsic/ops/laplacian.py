@@ -1,0 +1,116 @@
+"""The generalized Laplacian, p(x) ∝ exp(−|x/scale|^alpha), and its maximum-likelihood fit."""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastintrinsic.kernels import laplacian as kernels
+from fastintrinsic.ops.arrays import real_array
+from fastintrinsic.ops.histogram_stream import StreamHistogram
+from fastintrinsic.ops.laplacian_cells import Cells, histogram_cells, sample_cells, without_gaps
+from fastintrinsic.runtime.errors import InputError
+
+_SIGNIFICANT = 15  # A χ² with one degree of freedom exceeds this once in 10,000 times.
+
+
+@dataclasses.dataclass(frozen=True)
+class GeneralizedLaplacian:
+    """A fitted p(x) ∝ exp(−|x/scale|^alpha): `scipy.stats.gennorm` with ``beta=alpha`` and ``loc=0``.
+
+    Attributes:
+        alpha: 2 for a Gaussian, 1 for a Laplacian, less for sparser data. It is kept within 0.05 to 50.
+        scale: In the samples' units.
+        zero_share: The share of samples that are zeros beyond those that the curve explains.
+        ks_distance: The largest gap between the cumulative distributions of the data and the fit.
+        divergence_bits: The Kullback–Leibler divergence of the fit from the binned data, per sample.
+    """
+
+    alpha: float
+    scale: float
+    zero_share: float = 0.0
+    ks_distance: float = 0.0
+    divergence_bits: float = 0.0
+
+    def density(self, x: ArrayLike) -> np.ndarray:
+        """The probability density at ``x``. It integrates to ``1 − zero_share``."""
+        peak = (1 - self.zero_share) / (2 * self.scale * math.gamma(1 + 1 / self.alpha))
+        with np.errstate(over="ignore"):
+            return peak * np.exp(-(np.abs(np.divide(x, self.scale, dtype=np.float64)) ** self.alpha))
+
+    def summary(self) -> dict[str, float]:
+        """The fields, ready for JSON."""
+        return dict(vars(self))
+
+
+def _fit(cells: Cells, left_out: int) -> tuple[GeneralizedLaplacian, np.ndarray]:
+    """The fit, and each cell's share under it. The cell ``left_out``, unless -1, gets a mass of its own."""
+    edges, shares = cells.edges, cells.counts / cells.counts.sum()
+    work = np.empty((2, len(edges)))
+    shape, size = kernels.maximise(edges, shares, left_out, work)
+    alpha = math.exp(shape)
+    goodness = kernels.compare(edges, shares, left_out, work, shape, size)
+    return GeneralizedLaplacian(alpha, math.exp(size + shape / alpha), *goodness), work[1, :-1]
+
+
+def fit_cells(cells: Cells) -> GeneralizedLaplacian:
+    """Fit one curve, and then ask whether the zeros are a thing apart, as in a clipped sky or under a mask."""
+    cells = without_gaps(cells)
+    counts, centre = cells.counts, int(cells.edges.searchsorted(0, "right")) - 1
+    if len(counts) < 2 or not counts.any():
+        raise InputError("the histogram is empty or has one bin: a fit needs samples in several")
+    has_centre = 0 <= centre < len(counts)
+    if has_centre and np.count_nonzero(counts) == 1 and counts[centre]:
+        raise InputError("every sample is in the bin of zero: a fit needs some that are not, or finer bins")
+    plain, expected = _fit(cells, -1)
+    total, occupied = float(counts.sum()), np.count_nonzero(counts)
+    if not has_centre or occupied < 6:
+        return plain
+    excess = counts[centre] - total * expected[centre]
+    if excess <= math.sqrt(total * expected[centre] * (1 - expected[centre])):
+        return plain
+    apart, _ = _fit(cells, centre)
+    deviance = 2 * total * math.log(2) * apart.divergence_bits
+    gain = 2 * total * math.log(2) * plain.divergence_bits - deviance
+    # A wide central cell is often too full just because the curve suits the data badly. So there, setting
+    # the zeros apart must also remove nine tenths of the misfit that chance does not explain.
+    misfit = 0 if cells.continuous else deviance - occupied - 3 * math.sqrt(2 * occupied)
+    return apart if apart.zero_share > 0 and gain > max(_SIGNIFICANT, 9 * misfit) else plain
+
+
+def _given_histogram(pair: Any) -> Cells | None:
+    """The cells of ``(counts, edges)``, or None for anything else."""
+    if not isinstance(pair, tuple | list) or len(pair) != 2 or np.size(pair[1]) != np.size(pair[0]) + 1:
+        return None
+    counts, edges = (real_array(part, "the histogram").astype(np.float64).ravel() for part in pair)
+    if (
+        not (edges[1:] > edges[:-1]).all()
+        or not counts.size
+        or not 0 <= counts.min() <= counts.max() < np.inf
+    ):
+        raise InputError(
+            "the histogram must be (counts, edges), with finite counts from 0 up and rising edges"
+        )
+    return histogram_cells(edges, counts)
+
+
+def fit_generalized_laplacian(
+    data: ArrayLike | tuple[ArrayLike, ArrayLike] | StreamHistogram, *, threads: int | None = None
+) -> GeneralizedLaplacian:
+    """The maximum-likelihood generalized Laplacian centred on zero.
+
+    ``data`` is samples of any shape, ``(counts, edges)`` as `histogram` returns, or a `StreamHistogram`. The
+    likelihood is that of intervals, so quantised data and coarse bins do not bias it, nor does a range that
+    cuts the tails off. A surplus of exact zeros is set apart as ``zero_share``.
+
+    >>> samples = np.random.default_rng(0).laplace(scale=2, size=100_000)
+    >>> fit = fit_generalized_laplacian(samples.round())
+    >>> round(fit.alpha, 1), round(fit.scale, 1)
+    (1.0, 2.0)
+    """
+    if isinstance(data, StreamHistogram):
+        edges = np.concatenate([[-np.inf], data.edges, [np.inf]])
+        return fit_cells(histogram_cells(edges, np.concatenate([[data.below], data.counts, [data.above]])))
+    return fit_cells(_given_histogram(data) or sample_cells(real_array(data, "data"), threads))
