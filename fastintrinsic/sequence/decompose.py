@@ -1,15 +1,13 @@
-"""Weiss's decomposition of a sequence."""
+"""Weiss's decomposition of a sequence into one reflectance and an illumination for each frame."""
 
+import os
 from typing import Any
 
-import numpy as np
-
-from fastintrinsic.io.sources import open_source
-from fastintrinsic.ops.domain import frame_scales, resolve_domain
-from fastintrinsic.ops.transfer import resolve_transfer
-from fastintrinsic.sequence import screening
-from fastintrinsic.sequence.estimators import METHODS
-from fastintrinsic.sequence.record import Report
+from fastintrinsic.io.selection import Selection
+from fastintrinsic.ops.derivatives import Filters
+from fastintrinsic.ops.transfer import Transfer
+from fastintrinsic.sequence.ingest import ingest, open_frames
+from fastintrinsic.sequence.reconstruction import reconstruct
 from fastintrinsic.sequence.result import Decomposition
 from fastintrinsic.sequence.settings import Resources, Settings
 
@@ -17,45 +15,53 @@ from fastintrinsic.sequence.settings import Resources, Settings
 def decompose(
     source: Any,
     *,
-    memory: Any = None,
-    scratch: Any = None,
-    threads: Any = None,
-    progress: Any = None,
-    **options: Any,
+    method: str = "median",
+    model: str = "multiplicative",
+    transfer: Transfer = "auto",
+    floor: float | None = None,
+    mask: Any = None,
+    filters: Filters | None = None,
+    selection: Selection | None = None,
+    screen: bool = True,
+    align: bool = False,
+    strict: bool = False,
+    memory: float | str | None = None,
+    scratch: str | os.PathLike | None = None,
+    threads: int | None = None,
+    progress: bool | None = None,
 ) -> Decomposition:
-    """Split a fixed camera's frames into a reflectance and each frame's illumination."""
-    settings, resources = Settings(**options), Resources.from_options(memory, threads)
-    source = open_source(source)
-    references = list(source)
-    stack = np.stack([reference.load().data for reference in references])
-    frames = stack.reshape(*stack.shape[:3], -1)
-    transfer = resolve_transfer(settings.transfer, stack.dtype)
-    summaries = np.stack([screening.summarize(frame, transfer, settings.mask) for frame in frames])
-    verdicts = screening.screen(summaries) * settings.screen
-    frames = frames[verdicts == 0]
-    signal = resolve_domain(
-        settings.model, transfer, settings.floor, frames.dtype, lambda: frame_scales(frames, transfer)
-    )
-    estimator = METHODS[settings.method]
-    image, confidence = estimator.integrate(
-        estimator.reduce(frames, signal), settings.mask, resources.threads
-    )
-    inside = np.ones(image.shape[:2], bool) if settings.mask is None else settings.mask
-    image += np.median(signal.levels(frames[:, inside]).mean(axis=1), axis=0)
-    reflectance = (image if signal.floor is None else np.exp(image)) * inside[..., None]
-    report = Report(
-        [reference.name for reference in references],
-        np.arange(len(stack)),
-        [screening.REASONS[verdict] for verdict in verdicts],
-        summaries["level"],
-    )
-    return Decomposition(
-        reflectance.reshape(stack.shape[1:]),
-        confidence,
-        transfer,
-        signal.floor,
-        stack.dtype,
-        settings,
-        report,
-        source,
-    )
+    """Split a fixed camera's frames into one reflectance image and the illumination of each frame.
+
+    It takes the median over time of the derivatives of the log frames, and integrates it (Weiss 2001, section 2).
+    The result does not depend on ``memory``, ``threads`` or the kind of source.
+
+    Args:
+        source: A ``(T, H, W[, C])`` array (NumPy, memory-mapped, Dask, Zarr or xarray), a folder, a glob, a video,
+            a multi-page or ``.npy`` file, a list of paths, or any iterable of frames.
+        method: ``"median"`` is the paper's estimator; ``"refined"`` leaves less shading; ``"retinex"`` is a baseline.
+        model: ``"additive"`` takes no logarithm, for transparent layers.
+        transfer: ``"srgb"``, ``"linear"`` or a gamma. ``"auto"`` follows the files' tags; without one, 8-bit data
+            and video are sRGB and the rest is linear.
+        floor: The least intensity before the logarithm, in linear units, with integers scaled to 0..1.
+        mask: An ``(H, W)`` array or an image file, True or white where pixels count.
+        filters: A bank of derivative filters in place of forward differences, such as ``["forward", "sobel"]``.
+        selection: The frames and the rectangle to use.
+        screen: Leave out night, blank and repeated frames, and report them.
+        align: Remove camera shake. The result is in the coordinates of the first frame that is used.
+        strict: Raise on an unreadable or odd-sized frame instead of skipping and reporting it.
+        memory: The most memory to take, in bytes or as ``"512MiB"``. By default, half of what is available.
+        scratch: The folder for frames that do not fit in memory. By default, a temporary folder on disk.
+        threads: By default, every CPU that this process may use.
+        progress: Whether to show progress bars. By default, on a terminal once the work has proved long.
+
+    >>> import numpy as np, fastintrinsic as fi
+    >>> scene = np.random.default_rng(0).uniform(0.2, 1, (24, 32))
+    >>> frames = np.stack([scene * np.where(np.arange(32) < edge, 0.5, 1) for edge in (4, 12, 20)])
+    >>> ratio = fi.decompose(frames).reflectance / scene
+    >>> bool(ratio.std() < 1e-9)
+    True
+    """
+    settings = Settings(method, model, transfer, floor, mask, filters, selection, screen, align, strict)
+    resources = Resources.from_options(memory, threads, scratch=scratch, progress=progress)
+    with ingest(open_frames(source, settings, resources, mask), settings, resources, settings.estimator) as sequence:
+        return reconstruct(sequence)

@@ -4,6 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+PREVIEWS = 24
+PREVIEW_SIDE = 240
+"""A report keeps at most this many previews, at most this wide and high."""
+
 
 @dataclass(frozen=True, eq=False)
 class Report:

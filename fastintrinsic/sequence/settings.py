@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from fastintrinsic.io.images import read_image
+from fastintrinsic.io.selection import Selection
 from fastintrinsic.ops.arrays import real_array
 from fastintrinsic.ops.derivatives import Filter, filter_bank
+from fastintrinsic.ops.domain import MODELS
 from fastintrinsic.ops.transfer import Transfer, full_scale, resolve_transfer
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.memory import memory_budget
 from fastintrinsic.runtime.threads import thread_count
-from fastintrinsic.sequence.estimators import METHODS
+from fastintrinsic.sequence.estimators import METHODS, Estimator
 
-MODELS = ("multiplicative", "additive")
 
 
 def _mask_from_file(path: str | os.PathLike) -> np.ndarray:
@@ -30,10 +31,12 @@ def _mask_from_file(path: str | os.PathLike) -> np.ndarray:
     return brightness > brightness.max() / 2
 
 
-def _checked_mask(mask: Any) -> np.ndarray:
+def _checked_mask(mask: Any, selection: Selection | None) -> np.ndarray:
     array = _mask_from_file(mask) if isinstance(mask, str | os.PathLike) else real_array(mask, "mask") > 0
     if array.ndim not in (2, 3):
         raise InputError(f"mask has shape {array.shape}: give (H, W), with True where pixels count")
+    if selection and selection.crop and array.shape[:2] != selection.crop[2:]:
+        array = array[selection.window(*array.shape[:2])]
     if not array.any():
         raise InputError("mask is False everywhere: make it True (white) where pixels count")
     return array.any(axis=2) if array.ndim == 3 else np.ascontiguousarray(array)
@@ -52,6 +55,7 @@ class Settings:
     floor: float | None = None
     mask: Any = None
     filters: Any = None
+    selection: Selection | None = None
     screen: bool = True
     align: bool = False
     strict: bool = False
@@ -67,18 +71,35 @@ class Settings:
             if not isinstance(self.floor, numbers.Real) or not 0 < float(self.floor) < math.inf:
                 raise InputError(f"floor={self.floor!r}: give a positive number in linear units, or None")
             checked["floor"] = float(self.floor)
+        if not isinstance(self.selection, Selection | None):
+            raise InputError(f"selection={self.selection!r}: give a fastintrinsic.Selection")
         if self.mask is not None:
-            checked["mask"] = _checked_mask(self.mask)
+            checked["mask"] = _checked_mask(self.mask, self.selection)
         if self.filters is not None:
             bank: tuple[Filter, ...] = filter_bank(self.filters)
             checked["filters"] = None if bank == filter_bank("forward") else bank
         self.__dict__.update(checked)
 
+    @property
+    def estimator(self) -> Estimator:
+        """What ``method`` and ``filters`` stand for."""
+        return METHODS[self.method]
+
     def to_json(self) -> dict[str, Any]:
         """The settings as JSON values, with the mask as whether there is one."""
-        return {field.name: getattr(self, field.name) for field in fields(self)} | {
-            "mask": self.mask is not None
-        }
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        if chosen := self.selection:
+            values["selection"] = vars(chosen) | {
+                "frames": (chosen.frames.start, chosen.frames.stop, chosen.frames.step),
+                "dates": chosen.dates and [moment.isoformat() for moment in chosen.dates],
+            }
+        return values | {"mask": self.mask is not None}
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any], mask: np.ndarray | None) -> "Settings":
+        """The inverse of `to_json`, given the mask."""
+        chosen = values["selection"] and Selection(**values["selection"] | {"frames": slice(*values["selection"]["frames"])})
+        return cls(**values | {"mask": mask, "selection": chosen})
 
 
 @dataclass(frozen=True)

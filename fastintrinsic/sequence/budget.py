@@ -1,0 +1,135 @@
+"""Sharing the memory budget among decoding, stored frames, tiles and integration.
+
+The three stages follow one another, so each may use what the things that last leave: the frames that are held
+in memory, and the survey. When memory is short, fewer threads run before anything is refused.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from fastintrinsic.io import mapped
+from fastintrinsic.ops import poisson
+from fastintrinsic.ops.arrays import working_dtype
+from fastintrinsic.runtime.errors import InputError
+from fastintrinsic.runtime.memory import MIB, format_size
+from fastintrinsic.sequence.decoding import batch_length
+from fastintrinsic.sequence.estimators import Estimator, Reducer
+from fastintrinsic.sequence.frame_format import FrameFormat
+from fastintrinsic.sequence.record import PREVIEW_SIDE, PREVIEWS
+from fastintrinsic.sequence.settings import Resources, Settings
+from fastintrinsic.sequence.tiles import Box, Grid, Tile
+
+_USABLE = 0.9  # The rest is for Python's objects, and for what the allocator cannot reuse.
+_SURVEY_BYTES = 600  # For each frame, with its copy in the report.
+_DECODER_BYTES = 32  # For each pixel: a video codec keeps up to 16 earlier frames.
+_CACHED_TILE_BYTES = 8 * MIB  # A tile this small is still in the cache when it is reduced.
+_TILE_PIXELS = (2**14, 2**17)  # Smaller tiles waste time on their halo, and the fields of larger ones leave the cache.
+_THREAD_BYTES = MIB  # Less work than this does not pay for another thread.
+_SLOW_TILE_PIXELS = 1024
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The memory plan of one job."""
+
+    resources: Resources
+    settings: Settings
+    reducer: Reducer
+    format: FrameFormat
+    mapped: bool = False
+    """Whether the frames are read from a memory-mapped file."""
+    decodes: bool = True
+    """Whether the frames pass through the store. Those of an array stay where they are."""
+    overlapping: bool = False
+    """Whether decoding goes on, and the last result is still held, while the next is computed."""
+
+    @cached_property
+    def grid(self) -> Grid:
+        """The tiles' geometry."""
+        return Grid(Box(0, self.format.shape[0], 0, self.format.shape[1]), self.reducer.halo)
+
+    def _planes(self, planes: float, pixels: int | None = None) -> int:
+        return int(planes * (pixels or self.format.pixels) * working_dtype(self.format.dtype).itemsize)
+
+    def _decoding(self, threads: int) -> int:
+        batch = batch_length(self.format) * self.format.nbytes
+        codec = _DECODER_BYTES * self.format.pixels * self.decodes
+        return codec + (threads + 2) * 2 * batch + threads * mapped.RESIDENT_BYTES * self.mapped
+
+    def _tile(self, count: int, pixels: int) -> int:
+        channels, dtype = self.format.channels, self.format.dtype
+        samples, scratch = count * pixels * channels, self.reducer.scratch_bytes((count, 1, pixels, channels), dtype)
+        total = samples * dtype.itemsize + scratch + self._planes(2 * self.reducer.planes(channels), pixels)
+        border = samples * 3 * working_dtype(dtype).itemsize * self.settings.align
+        return total + border + mapped.RESIDENT_BYTES * self.mapped + MIB * self.decodes
+
+    @cached_property
+    def _fields(self) -> int:
+        return self._planes(self.reducer.planes(self.format.channels))
+
+    def _integration(self, *, gaps: bool = False) -> int:
+        if not isinstance(self.reducer, Estimator):
+            return self._fields
+        irregular = gaps or self.reducer.weighted or self.settings.mask is not None
+        solver = poisson.scratch_bytes(*self.format.shape[:2], working_dtype(self.format.dtype), irregular=irregular)
+        results = self._planes(self.reducer.integrate_planes(self.format.channels))
+        return self._fields + results + max(solver, 2 * self.format.nbytes)
+
+    def _lasting(self, count: int) -> int:
+        previews = min(count, PREVIEWS) * self.format.nbytes * min(1, PREVIEW_SIDE**2 / self.format.pixels)
+        mask = self.format.pixels * (self.settings.mask is not None)
+        beside = self._decoding(self.decoding_threads) + self._planes(self.format.channels + 1) if self.overlapping else 0
+        return count * _SURVEY_BYTES + int(previews) + mask + beside
+
+    def spare(self, count: int, *, gaps: bool = False) -> int:
+        """What is left for stored frames once every stage has its least; too little is refused.
+
+        ``gaps``: some gradients are unknown, which takes the iterative solver.
+        """
+        reduction = self._fields + self._tile(count, self.grid.least_pixels)
+        stages = self._decoding(1), reduction, self._integration(gaps=gaps)
+        store = 2 * self.format.nbytes * self.decodes
+        needed, memory = self._lasting(count) + max(stages) + store, self.resources.memory
+        if needed > memory * _USABLE:
+            height, width = self.format.shape[:2]
+            raise InputError(
+                f"memory={format_size(memory)} is too small for {count} frames of {width}×{height}: "
+                f"give at least {format_size(int(needed / _USABLE) + 1)}, or crop the frames"
+            )
+        return int(memory * _USABLE) - needed + store
+
+    @property
+    def likely_count(self) -> int:
+        """The frames to plan for when their number is unknown: many, as far as the budget could take them."""
+        return max(1, min(self.spare(1) // 2**15, 10_000))
+
+    @cached_property
+    def decoding_threads(self) -> int:
+        """The most threads that decode within a small share of the budget."""
+        fitting = (n for n in range(self.resources.threads, 1, -1) if self._decoding(n) - self._decoding(1) <= self.resources.memory // 8)
+        return next(fitting, 1)
+
+    def stored_tiles(self, count: int) -> list[Tile]:
+        """The tiles that the frame store cuts about ``count`` frames into."""
+        return self.grid.cut(self.grid.frame, self.tiling(count, self.store_bytes(count))[0])
+
+    def store_bytes(self, count: int) -> int:
+        """The memory that the frame store may take, for about ``count`` frames."""
+        usable = int(self.resources.memory * _USABLE) - self._lasting(count)
+        tiles = self.resources.threads * self._tile(count, min(_TILE_PIXELS[0], self.format.pixels))
+        beside = max(self._decoding(self.decoding_threads), self._fields + min(tiles, (usable - self._fields) * 3 // 4))
+        return max(min(self.spare(count), usable - beside), 2 * self.format.nbytes)
+
+    def tiling(self, count: int, held: int, *, large: bool = False) -> tuple[int, int]:
+        """The pixels of a tile and how many threads reduce tiles, beside ``held`` bytes of stored frames."""
+        room = int(self.resources.memory * _USABLE) - self._lasting(count) - self._fields - held
+        total, frame = count * self.format.nbytes, self.format.pixels
+        threads = max(1, min(self.resources.threads, total // _THREAD_BYTES))
+        least = self.grid.least_pixels
+        while threads > 1 and threads * self._tile(count, max(least, min(_SLOW_TILE_PIXELS, frame // threads))) > room:
+            threads -= 1
+        pixels = _TILE_PIXELS[1] if large else min(max(_CACHED_TILE_BYTES * frame // total, _TILE_PIXELS[0]), _TILE_PIXELS[1])
+        pixels = min(pixels, frame if threads == 1 else frame // (2 * threads))
+        while pixels > least and threads * self._tile(count, pixels) > room:
+            pixels = pixels * 7 // 8
+        return max(pixels, least), threads

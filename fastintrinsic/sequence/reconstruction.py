@@ -1,0 +1,93 @@
+"""From ingested frames to a result: choose and align them, reduce them over time, and integrate."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from fastintrinsic.ops.domain import Domain, resolve_domain
+from fastintrinsic.runtime.memory import MIB, release_freed_memory
+from fastintrinsic.runtime.progress import progress_bar
+from fastintrinsic.sequence import gauge
+from fastintrinsic.sequence.estimators import Estimator, Fields
+from fastintrinsic.sequence.ingest import Ingested
+from fastintrinsic.sequence.record import Report
+from fastintrinsic.sequence.result import Decomposition
+from fastintrinsic.sequence.tiles import Mosaic, Piece, TileJob
+
+
+def _tidy(sequence: Ingested) -> None:
+    """Between stages, so that one stage's freed memory is not resident beside the next one's."""
+    if MIB < sequence.budget.format.nbytes * len(sequence.survey) > sequence.budget.resources.memory // 256:
+        release_freed_memory()
+
+
+def reduce_over_time(sequence: Ingested, positions: np.ndarray, domain: Domain, seen: np.ndarray | None = None) -> Fields:
+    """Run the budget's reducer on every tile of the frames at ``positions``."""
+    budget = sequence.budget
+    mosaic = Mosaic(budget.grid.frame)
+    _tidy(sequence)
+    with progress_bar("Reducing", budget.format.pixels, "pixels", budget.resources.progress) as advance:
+
+        def collect(piece: Piece) -> None:
+            mosaic.place(piece)
+            advance(piece.tile.core.pixels)
+
+        sequence.stack.map_tiles(TileJob(budget.reducer.reduce, domain, budget.grid, seen), positions, collect)
+    _tidy(sequence)
+    return mosaic.fields
+
+
+def _reader(sequence: Ingested, positions: np.ndarray) -> tuple[Callable[[int], np.ndarray], int]:
+    return lambda row: sequence.stack.frame(int(positions[row])), len(positions)
+
+
+def _find_moves(sequence: Ingested, report: Report, rows: np.ndarray) -> list[tuple[int, str]]:
+    from fastintrinsic.sequence.camera_moves import find_moves
+
+    budget, frames = sequence.budget, _reader(sequence, rows + sequence.survey.start)
+    moved = [rows[move.index] for move in find_moves(*frames, budget.format.transfer, budget.settings.mask)]
+    return [(int(report.indices[row]), report.names[row]) for row in moved]
+
+
+def _align(sequence: Ingested, positions: np.ndarray) -> np.ndarray:
+    """Align the frames that an earlier window has not, and return the box of real pixels of each."""
+    from fastintrinsic.sequence import alignment
+
+    budget, shifts = sequence.budget, sequence.survey.shifts
+    aligner = alignment.Aligner(*_reader(sequence, positions), budget.format.transfer, budget.settings.mask)
+    fresh = [position for position in positions.tolist() if position not in shifts]
+    with progress_bar("Aligning", len(fresh), "frames", budget.resources.progress) as advance:
+        shifts.update(zip(fresh, sequence.stack.align(aligner.align, np.array(fresh, int), advance), strict=True))
+    return np.array([alignment.valid_region(budget.format.shape, shifts[each] or (0, 0)) for each in positions.tolist()])
+
+
+def reconstruct(sequence: Ingested) -> Decomposition:
+    """Decompose the frames that the survey covers."""
+    survey, budget = sequence.survey, sequence.budget
+    settings, format_, estimator, threads = budget.settings, budget.format, budget.reducer, budget.resources.threads
+    assert isinstance(estimator, Estimator)
+
+    report = survey.report(screen=settings.screen)
+    rows = np.flatnonzero(report.used)
+    positions, seen = rows + survey.start, None
+    if settings.screen or settings.align:
+        report = dataclasses.replace(report, moves=_find_moves(sequence, report, rows))
+    if settings.align:
+        seen = _align(sequence, positions)
+        shifts = [survey.shifts.get(survey.start + row) or (math.nan, math.nan) for row in range(len(survey))]
+        report = dataclasses.replace(report, shifts=np.array(shifts, float))
+
+    domain = resolve_domain(settings.model, format_.transfer, settings.floor, format_.dtype, lambda: survey.scales[rows])
+    fields = reduce_over_time(sequence, positions, domain, seen)
+    if gaps := (format_.dtype.kind == "f" or settings.align) and gauge.has_gaps(fields):
+        budget.spare(len(survey), gaps=True)
+    levels, confidence = estimator.integrate(fields, settings.mask, threads)
+    parts = gauge.label_parts(fields, settings.mask, gaps=gaps)
+    del fields
+
+    typical = map(sequence.stack.frame, positions[gauge.typical_frames(survey.summaries[rows])].tolist())
+    reflectance = gauge.to_reflectance(levels, typical, domain, parts, threads).reshape(format_.shape)
+    source = sequence.source if sequence.source.repeatable else None
+    return Decomposition(reflectance, confidence, format_.transfer, domain.floor, format_.dtype, settings, report, source)

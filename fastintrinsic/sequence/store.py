@@ -1,0 +1,223 @@
+"""The frame store: decoded frames, in memory while they fit and on the scratch disk after that.
+
+Frames arrive one after another, but an estimator wants one tile of all of them. So the store cuts each frame
+into its tiles, halo included, and gathers a group of frames tile by tile: ``[tile][frame][row][column]``. A full
+group goes to disk in one write, on a thread of its own. A tile of the whole sequence is then one long read from
+each group, straight into the array that the estimator gets, and the system fetches it while earlier tiles are
+being reduced.
+"""
+
+import bisect
+import itertools
+import math
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastintrinsic.runtime.memory import MIB
+from fastintrinsic.runtime.threads import parallel_map
+from fastintrinsic.sequence.budget import Budget
+from fastintrinsic.sequence.scratch import ScratchFile, scratch_folder
+from fastintrinsic.sequence.stacks import Align, Collect, Shift, TileBuffers, runs
+from fastintrinsic.sequence.tiles import Box, Tile, TileJob
+
+_READ_BYTES = MIB  # A read this long runs near a disk's full speed, and a longer one needs larger groups.
+
+
+@dataclass(eq=False)
+class _Group:
+    """Frames from position ``start`` on, in ``memory`` or at ``offset`` in the scratch file."""
+
+    start: int
+    channels: int
+    memory: np.ndarray | None
+    offset: int = 0
+    filled: int = 0
+
+
+class FrameStore:
+    """A `Stack` that frames are appended to. It holds the given ``tiles`` of about ``count`` frames."""
+
+    def __init__(self, budget: Budget, tiles: list[Tile], count: int) -> None:
+        self.budget = budget
+        self._tiles, self._dtype, self._expected = tiles, budget.format.dtype, count
+        self._offsets = list(itertools.accumulate((tile.padded.pixels for tile in tiles), initial=0))
+        pixel, allowance = budget.format.channels * self._dtype.itemsize, budget.store_bytes(count)
+        self.disk_bytes = max(count * self._offsets[-1] * pixel - allowance, 0)
+        """About how much of the scratch disk ``count`` frames will take."""
+        longest = min(_READ_BYTES // tiles[0].padded.pixels, allowance // 2 // self._offsets[-1]) // pixel
+        self._length = math.ceil(count / math.ceil(count / max(longest, 1)))
+        self._groups: list[_Group] = []
+        self._resident: list[_Group] = []
+        self._held = 0
+        self._file: ScratchFile | None = None
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[np.ndarray] | None = None
+
+    def _size(self, channels: int) -> int:
+        return self._length * self._offsets[-1] * channels * self._dtype.itemsize
+
+    def _extent(self, group: _Group, number: int, slot: int, length: int) -> tuple[int, int]:
+        """The offset in a group and the size, in bytes, of tile ``number`` of some of its frames."""
+        pixel, pixels = group.channels * self._dtype.itemsize, self._tiles[number].padded.pixels
+        return (self._length * self._offsets[number] + slot * pixels) * pixel, length * pixels * pixel
+
+    def _view(self, group: _Group, number: int, slot: int, length: int) -> np.ndarray:
+        shape = length, *self._tiles[number].padded.shape, group.channels
+        return np.ndarray(shape, self._dtype, group.memory, self._extent(group, number, slot, length)[0])
+
+    def append(self, frames: np.ndarray) -> None:
+        """Add ``(T, H, W, C)`` frames. It raises `ScratchFull` rather than fill the disk."""
+        while len(frames):
+            group = self._groups[-1] if self._groups else None
+            if group is None or group.memory is None or group.filled == self._length or group.channels < frames.shape[3]:
+                group = self._open_group(group)
+            length = min(len(frames), self._length - group.filled)
+            self._put(group, group.filled, frames[:length])
+            group.filled += length
+            frames = frames[length:]
+
+    def _open_group(self, last: _Group | None) -> _Group:
+        """Start a group in new memory if the budget has room, or else in that of one which has gone to disk."""
+        start, channels = last.start + last.filled if last else 0, self.budget.format.channels
+        count = start - self._groups[0].start if last else 0
+        size = self._size(channels)
+        memory = self._shrink_to(self.budget.store_bytes(max(count, self._expected)) - size)
+        if memory is None or memory.nbytes != size:
+            memory = np.empty(size, np.uint8)
+        elif self._resident and self.budget.resources.threads > 1:
+            self._start_writing()  # It will have finished by the time that its memory is needed.
+        self._held += size
+        self._groups.append(_Group(start, channels, memory))
+        self._resident.append(self._groups[-1])
+        return self._groups[-1]
+
+    def _shrink_to(self, size: int) -> np.ndarray | None:
+        """Move groups to disk until at most ``size`` bytes are held, and return the last one's memory."""
+        memory = None
+        while self._held > max(size, 0):
+            if self._writing is None:
+                self._start_writing()
+            memory = self._finish_writing()
+        return memory
+
+    def _start_writing(self) -> None:
+        if self._file is None:
+            self._file = ScratchFile(scratch_folder(self.budget.resources.scratch))
+        group = self._resident.pop()
+        file, memory = self._file, group.memory
+        assert memory is not None
+        group.offset, group.memory = file.allocate(memory.nbytes), None
+
+        def write() -> np.ndarray:
+            file.write(group.offset, memory)
+            return memory
+
+        self._writing = self._writer.submit(write)
+
+    def _finish_writing(self) -> np.ndarray | None:
+        if self._writing is None:
+            return None
+        memory, self._writing = self._writing.result(), None
+        self._held -= memory.nbytes
+        return memory
+
+    def settle(self) -> None:
+        """Finish writing, and leave room for tiles. Frames can be read after this."""
+        self._finish_writing()
+        last = self._groups[-1]
+        self._shrink_to(self.budget.store_bytes(last.start + last.filled - self._groups[0].start))
+
+    def _put(self, group: _Group, slot: int, frames: np.ndarray) -> None:
+        whole = self.budget.grid.frame
+        for number, tile in enumerate(self._tiles):
+            part = frames[:, *tile.padded.within(whole), : group.channels]
+            if group.memory is not None:
+                self._view(group, number, slot, len(frames))[...] = part
+            else:
+                assert self._file
+                self._file.write(group.offset + self._extent(group, number, slot, 1)[0], np.ascontiguousarray(part))
+
+    def _get(self, group: _Group, number: int, slot: int, box: Box, out: np.ndarray) -> None:
+        """Fill ``out`` with the part ``box`` of tile ``number`` of the frames from ``slot`` on."""
+        padded = self._tiles[number].padded
+        if group.memory is not None:
+            stored = self._view(group, number, slot, len(out))
+        else:
+            assert self._file
+            shape = len(out), *padded.shape, group.channels
+            stored = out if out.shape == shape and out.flags.c_contiguous else np.empty(shape, self._dtype)
+            self._file.read(group.offset + self._extent(group, number, slot, 1)[0], stored)
+        if stored is not out:
+            out[...] = stored[:, *box.within(padded)]
+
+    def _locate(self, position: int) -> tuple[_Group, int]:
+        group = self._groups[bisect.bisect(self._groups, position, key=lambda each: each.start) - 1]
+        return group, position - group.start
+
+    def frame(self, position: int) -> np.ndarray:
+        """See `Stack`."""
+        (group, slot), whole = self._locate(position), self.budget.grid.frame
+        frame = np.empty((*whole.shape, self.budget.format.channels), self._dtype)
+        for number, tile in enumerate(self._tiles):
+            self._get(group, number, slot, tile.core, frame[None, *tile.core.within(whole)])
+        return frame
+
+    def align(self, align: Align, positions: np.ndarray, advance: Callable[[int], None]) -> list[Shift]:
+        """See `Stack`. Each frame is written back to its place."""
+
+        def rewrite(position: int) -> Shift:
+            frame, shift = align(self.frame(position))
+            if shift is not None:
+                self._put(*self._locate(position), frame[None])
+            advance(1)
+            return shift
+
+        return parallel_map(rewrite, positions.tolist(), self.budget.decoding_threads)
+
+    def map_tiles(self, job: TileJob, positions: np.ndarray, collect: Collect) -> None:
+        """See `Stack`. If more frames came than were expected, the stored tiles are reduced in parts."""
+        pixels, threads = self.budget.tiling(len(positions), self._held, large=True)
+        parts = [(number, part) for number, tile in enumerate(self._tiles) for part in job.grid.cut(tile.core, pixels)]
+        starts = np.array([group.start for group in self._groups])
+        reads = [(*self._locate(start), row, length) for row, start, length in runs(positions, starts)]
+        buffers = TileBuffers(len(positions), [part for _, part in parts], self.budget)
+
+        def prefetch(number: int) -> None:
+            for group, slot, _, length in reads:
+                if self._file and group.memory is None:
+                    offset, size = self._extent(group, number, slot, length)
+                    self._file.prefetch(group.offset + offset, size)
+
+        def reduce(turn: int) -> None:
+            number, tile = parts[turn]
+            frames = buffers.shaped(tile.padded)
+            for group, slot, row, length in reads:
+                self._get(group, number, slot, tile.padded, frames[row : row + length])
+            for later, _ in parts[turn + threads : turn + threads + 1]:
+                prefetch(later)
+            for piece in job(frames, tile):
+                collect(piece)
+
+        for number, _ in parts[:threads]:
+            prefetch(number)
+        parallel_map(reduce, range(len(parts)), threads)
+
+    def forget(self, before: int) -> None:
+        """Free the groups whose frames all lie before a position. The last one stays, to go on from."""
+        while len(self._groups) > 1 and self._groups[1].start <= before:
+            group = self._groups.pop(0)
+            if group.memory is not None:
+                self._held -= group.memory.nbytes
+                self._resident.remove(group)
+            elif self._file:
+                self._file.release(group.offset, self._size(group.channels))
+
+    def close(self) -> None:
+        """Free the memory and the scratch file."""
+        self._writer.shutdown()
+        if self._file:
+            self._file.close()
+        self._groups, self._resident, self._writing = [], [], None

@@ -1,0 +1,84 @@
+"""The small facts that are kept of each frame as it goes by."""
+
+import numpy as np
+
+from fastintrinsic.runtime.errors import InputError
+from fastintrinsic.sequence import screening
+from fastintrinsic.sequence.decoding import Batch
+from fastintrinsic.sequence.record import PREVIEW_SIDE, PREVIEWS, Report
+
+
+class Survey:
+    """Names, summaries and previews of the frames at positions from ``start`` on."""
+
+    def __init__(self) -> None:
+        self.start = 0
+        self.indices: list[int] = []
+        self.names: list[str] = []
+        self.reasons: list[str] = []
+        self.shifts: dict[int, tuple[float, float] | None] = {}
+        """By position, for the frames that have been through alignment."""
+        self._summaries, self._scales = bytearray(), bytearray()
+        self._previews: dict[int, np.ndarray] = {}
+        self._preview_stride = 1
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    @property
+    def summaries(self) -> np.ndarray:
+        """What screening keeps of each frame."""
+        return np.frombuffer(bytes(self._summaries), screening.SUMMARY)
+
+    @property
+    def scales(self) -> np.ndarray:
+        """What the default floor of floating-point frames follows."""
+        return np.frombuffer(bytes(self._scales), np.float64)
+
+    def add(self, batch: Batch) -> None:
+        """Take note of the next frames."""
+        self._keep_previews(batch)
+        self.indices += batch.indices
+        self.names += batch.names
+        self.reasons += batch.reasons
+        self._summaries += batch.summaries.tobytes()
+        self._scales += batch.scales.astype(np.float64).tobytes()
+
+    def _keep_previews(self, batch: Batch) -> None:
+        """Keep every so many frames, and double that stride whenever there would be too many."""
+        while len(self) + len(batch) > PREVIEWS * self._preview_stride:
+            self._preview_stride *= 2
+            self._previews = {at: small for at, small in self._previews.items() if at % self._preview_stride == 0}
+        first, step = self.start + len(self), -(-max(batch.frames.shape[1:3]) // PREVIEW_SIDE)
+        for row in range(-first % self._preview_stride, len(batch), self._preview_stride):
+            if not batch.reasons[row]:
+                self._previews[first + row] = batch.frames[row, ::step, ::step].copy()
+
+    def forget(self, count: int) -> None:
+        """Drop the earliest frames."""
+        self.start += count
+        del self.indices[:count], self.names[:count], self.reasons[:count]
+        del self._summaries[: count * screening.SUMMARY.itemsize], self._scales[: count * 8]
+        self.shifts = {at: shift for at, shift in self.shifts.items() if at >= self.start}
+        self._previews = {at: small for at, small in self._previews.items() if at >= self.start}
+
+    def check(self) -> None:
+        """Refuse a sequence in which most frames are bad: it is more likely the wrong input than a damaged one."""
+        bad = len(self) - self.reasons.count("")
+        if 2 * bad > len(self):
+            name, reason = next(pair for pair in zip(self.names, self.reasons, strict=True) if pair[1])
+            raise InputError(
+                f"{bad} of {len(self)} frames cannot be used, starting with {name} ({reason}): "
+                "give only the frames that belong together"
+            )
+
+    def report(self, *, screen: bool) -> Report:
+        """Judge the frames against each other."""
+        reasons, summaries = list(self.reasons), self.summaries
+        readable = np.array([not reason for reason in reasons])
+        if screen:
+            for row, verdict in zip(np.flatnonzero(readable), screening.screen(summaries[readable]), strict=True):
+                reasons[row] = screening.REASONS[verdict]
+        brightness = np.where(readable, summaries["level"], np.nan)
+        previews = {at - self.start: small for at, small in self._previews.items()}
+        return Report(list(self.names), np.array(self.indices), reasons, brightness, previews=previews)
