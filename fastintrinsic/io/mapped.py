@@ -29,7 +29,9 @@ def copy_mapped(view: np.ndarray, mapping: mmap.mmap, out: np.ndarray) -> None:
     def copy(source: np.ndarray, target: np.ndarray) -> None:
         low, high = byte_bounds(source)
         if high - low > _SPAN:
-            strides = [abs(step) * (size > 1) for step, size in zip(source.strides, source.shape, strict=True)]
+            strides = [
+                abs(step) * (size > 1) for step, size in zip(source.strides, source.shape, strict=True)
+            ]
             axis = strides.index(max(strides))
             source, target = source.swapaxes(0, axis), target.swapaxes(0, axis)
             count = max(1, min(_SPAN // strides[axis], len(source) // 2))

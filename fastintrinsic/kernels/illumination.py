@@ -7,7 +7,9 @@ from fastintrinsic.runtime.jit import kernel
 
 
 @kernel
-def take_out_reflectance(codes: np.ndarray, table: np.ndarray, reflectance: np.ndarray, out: np.ndarray) -> None:
+def take_out_reflectance(
+    codes: np.ndarray, table: np.ndarray, reflectance: np.ndarray, out: np.ndarray
+) -> None:
     """``out = table[codes] / reflectance``, or 0 where the reflectance is, for flat arrays."""
     whole = len(out) - len(out) % lanes(out)
     for start in range(0, whole, lanes(out)):

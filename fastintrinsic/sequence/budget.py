@@ -23,7 +23,10 @@ _USABLE = 0.9  # The rest is for Python's objects, and for what the allocator ca
 _SURVEY_BYTES = 600  # For each frame, with its copy in the report.
 _DECODER_BYTES = 32  # For each pixel: a video codec keeps up to 16 earlier frames.
 _CACHED_TILE_BYTES = 8 * MIB  # A tile this small is still in the cache when it is reduced.
-_TILE_PIXELS = (2**14, 2**17)  # Smaller tiles waste time on their halo, and the fields of larger ones leave the cache.
+_TILE_PIXELS = (
+    2**14,
+    2**17,
+)  # Smaller tiles waste time on their halo, and the fields of larger ones leave the cache.
 _THREAD_BYTES = MIB  # Less work than this does not pay for another thread.
 _SLOW_TILE_PIXELS = 1024
 
@@ -58,7 +61,10 @@ class Budget:
 
     def _tile(self, count: int, pixels: int) -> int:
         channels, dtype = self.format.channels, self.format.dtype
-        samples, scratch = count * pixels * channels, self.reducer.scratch_bytes((count, 1, pixels, channels), dtype)
+        samples, scratch = (
+            count * pixels * channels,
+            self.reducer.scratch_bytes((count, 1, pixels, channels), dtype),
+        )
         total = samples * dtype.itemsize + scratch + self._planes(2 * self.reducer.planes(channels), pixels)
         border = samples * 3 * working_dtype(dtype).itemsize * self.settings.align
         return total + border + mapped.RESIDENT_BYTES * self.mapped + MIB * self.decodes
@@ -71,14 +77,20 @@ class Budget:
         if not isinstance(self.reducer, Estimator):
             return self._fields
         irregular = gaps or self.reducer.weighted or self.settings.mask is not None
-        solver = poisson.scratch_bytes(*self.format.shape[:2], working_dtype(self.format.dtype), irregular=irregular)
+        solver = poisson.scratch_bytes(
+            *self.format.shape[:2], working_dtype(self.format.dtype), irregular=irregular
+        )
         results = self._planes(self.reducer.integrate_planes(self.format.channels))
         return self._fields + results + max(solver, 2 * self.format.nbytes)
 
     def _lasting(self, count: int) -> int:
         previews = min(count, PREVIEWS) * self.format.nbytes * min(1, PREVIEW_SIDE**2 / self.format.pixels)
         mask = self.format.pixels * (self.settings.mask is not None)
-        beside = self._decoding(self.decoding_threads) + self._planes(self.format.channels + 1) if self.overlapping else 0
+        beside = (
+            self._decoding(self.decoding_threads) + self._planes(self.format.channels + 1)
+            if self.overlapping
+            else 0
+        )
         return count * _SURVEY_BYTES + int(previews) + mask + beside
 
     def spare(self, count: int, *, gaps: bool = False) -> int:
@@ -106,7 +118,11 @@ class Budget:
     @cached_property
     def decoding_threads(self) -> int:
         """The most threads that decode within a small share of the budget."""
-        fitting = (n for n in range(self.resources.threads, 1, -1) if self._decoding(n) - self._decoding(1) <= self.resources.memory // 8)
+        fitting = (
+            n
+            for n in range(self.resources.threads, 1, -1)
+            if self._decoding(n) - self._decoding(1) <= self.resources.memory // 8
+        )
         return next(fitting, 1)
 
     def stored_tiles(self, count: int) -> list[Tile]:
@@ -117,7 +133,9 @@ class Budget:
         """The memory that the frame store may take, for about ``count`` frames."""
         usable = int(self.resources.memory * _USABLE) - self._lasting(count)
         tiles = self.resources.threads * self._tile(count, min(_TILE_PIXELS[0], self.format.pixels))
-        beside = max(self._decoding(self.decoding_threads), self._fields + min(tiles, (usable - self._fields) * 3 // 4))
+        beside = max(
+            self._decoding(self.decoding_threads), self._fields + min(tiles, (usable - self._fields) * 3 // 4)
+        )
         return max(min(self.spare(count), usable - beside), 2 * self.format.nbytes)
 
     def tiling(self, count: int, held: int, *, large: bool = False) -> tuple[int, int]:
@@ -126,9 +144,16 @@ class Budget:
         total, frame = count * self.format.nbytes, self.format.pixels
         threads = max(1, min(self.resources.threads, total // _THREAD_BYTES))
         least = self.grid.least_pixels
-        while threads > 1 and threads * self._tile(count, max(least, min(_SLOW_TILE_PIXELS, frame // threads))) > room:
+        while (
+            threads > 1
+            and threads * self._tile(count, max(least, min(_SLOW_TILE_PIXELS, frame // threads))) > room
+        ):
             threads -= 1
-        pixels = _TILE_PIXELS[1] if large else min(max(_CACHED_TILE_BYTES * frame // total, _TILE_PIXELS[0]), _TILE_PIXELS[1])
+        pixels = (
+            _TILE_PIXELS[1]
+            if large
+            else min(max(_CACHED_TILE_BYTES * frame // total, _TILE_PIXELS[0]), _TILE_PIXELS[1])
+        )
         pixels = min(pixels, frame if threads == 1 else frame // (2 * threads))
         while pixels > least and threads * self._tile(count, pixels) > room:
             pixels = pixels * 7 // 8

@@ -51,7 +51,7 @@ def summarize(frames: np.ndarray, format_: FrameFormat, settings: Settings) -> t
     """What screening and the default floor need to know of each of ``(T, H, W, C)`` frames."""
     needs_scales = format_.dtype.kind == "f" and settings.floor is None
     scales = frame_scales(frames, format_.transfer) if needs_scales else np.zeros(len(frames))
-    return screening.summarize(frames, format_.transfer, settings.mask), scales
+    return np.stack([screening.summarize(frame, format_.transfer, settings.mask) for frame in frames]), scales
 
 
 def conformed(picture: Picture, name: str, format_: FrameFormat, settings: Settings) -> np.ndarray:
@@ -108,14 +108,18 @@ class Decoder:
                 break
         if winner := elect_format(formats, final=True):
             return winner
-        raise InputError(f"no frame can be read, starting with {failure}" if failure else "the source has no frames")
+        raise InputError(
+            f"no frame can be read, starting with {failure}" if failure else "the source has no frames"
+        )
 
     def batches(self, threads: int) -> Iterator[Batch]:
         """Every frame of the source. An array's frames are views."""
         length, array = batch_length(self.format), self.source.array
         if array is not None:
             starts = range(0, len(array), length)
-            return stream_map(lambda start: self._slice(slice(start, start + length)), starts, min(threads, len(starts)))
+            return stream_map(
+                lambda start: self._slice(slice(start, start + length)), starts, min(threads, len(starts))
+            )
         opening = (self._opening.popleft() for _ in range(len(self._opening)))
         references = itertools.chain(opening, self._references)
         return stream_map(self._decode, iter(lambda: list(itertools.islice(references, length)), []), threads)
@@ -126,7 +130,9 @@ class Decoder:
         frames = frames if frames.ndim == 4 else frames[..., None]
         indices = self.source.indices[part]
         names = [f"frame {index}" for index in indices]
-        return Batch(frames, indices, names, [""] * len(frames), *summarize(frames, self.format, self.settings))
+        return Batch(
+            frames, indices, names, [""] * len(frames), *summarize(frames, self.format, self.settings)
+        )
 
     def _decode(self, references: list[FrameRef]) -> Batch:
         frames, reasons = zip(*map(self._try_frame, references), strict=True)

@@ -63,5 +63,7 @@ def decompose(
     """
     settings = Settings(method, model, transfer, floor, mask, filters, selection, screen, align, strict)
     resources = Resources.from_options(memory, threads, scratch=scratch, progress=progress)
-    with ingest(open_frames(source, settings, resources, mask), settings, resources, settings.estimator) as sequence:
+    with ingest(
+        open_frames(source, settings, resources, mask), settings, resources, settings.estimator
+    ) as sequence:
         return reconstruct(sequence)

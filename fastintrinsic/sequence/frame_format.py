@@ -39,7 +39,9 @@ class FrameFormat:
     def of(cls, picture: Picture, transfer: Transfer) -> "FrameFormat":
         """The format of one frame, under a ``transfer`` option."""
         dtype = frame_pixels(picture.data).dtype.newbyteorder("=")
-        return cls(picture.data.shape, dtype, resolve_transfer(transfer, dtype, picture.transfer), picture.uncropped)
+        return cls(
+            picture.data.shape, dtype, resolve_transfer(transfer, dtype, picture.transfer), picture.uncropped
+        )
 
     @property
     def channels(self) -> int:
@@ -58,7 +60,11 @@ class FrameFormat:
 
     def widened(self, channels: int) -> "FrameFormat":
         """The format once a frame with this many channels has joined: grey frames then count as colour."""
-        return self if channels <= self.channels else dataclasses.replace(self, shape=(*self.shape[:2], channels))
+        return (
+            self
+            if channels <= self.channels
+            else dataclasses.replace(self, shape=(*self.shape[:2], channels))
+        )
 
     def conform(self, picture: Picture, transfer: Transfer) -> np.ndarray:
         """A frame as ``(H, W, C)`` in this dtype and transfer, or an `InputError` that says how it differs.
@@ -68,7 +74,9 @@ class FrameFormat:
         frame, own = frame_pixels(picture.data), FrameFormat.of(picture, transfer)
         size, wanted = own.uncropped or own.shape[:2], self.uncropped or self.shape[:2]
         if own.shape[:2] != self.shape[:2] or (own.uncropped and self.uncropped and size != wanted):
-            raise InputError(f"its size is {size[1]}×{size[0]}, while the sequence's is {wanted[1]}×{wanted[0]}")
+            raise InputError(
+                f"its size is {size[1]}×{size[0]}, while the sequence's is {wanted[1]}×{wanted[0]}"
+            )
         if own.channels in (2, 4) and self.channels in (1, 3):
             frame = frame[..., :-1]  # Alpha.
         if frame.shape[2] not in (1, self.channels) and (frame.shape[2], self.channels) != (3, 1):

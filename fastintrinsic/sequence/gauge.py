@@ -23,7 +23,9 @@ def typical_frames(summaries: np.ndarray) -> np.ndarray:
     """A few rows of ``summaries``, ascending. They are picked by brightness, so the frames' order plays no part."""
     count = len(summaries)
     ranked = np.lexsort((summaries["digest"], summaries["level"]))
-    return np.sort(ranked if count <= _FRAMES else ranked[(2 * np.arange(_FRAMES) + 1) * count // (2 * _FRAMES)])
+    return np.sort(
+        ranked if count <= _FRAMES else ranked[(2 * np.arange(_FRAMES) + 1) * count // (2 * _FRAMES)]
+    )
 
 
 def has_gaps(fields: Fields) -> bool:
@@ -79,19 +81,25 @@ def _median(offsets: np.ndarray) -> np.ndarray:
     return (ordered[(known - 1) // 2, columns] + ordered[known // 2, columns]) / 2
 
 
-def _gauge_parts(levels: np.ndarray, frames: Iterable[np.ndarray], domain: Domain, parts: list[_Parts]) -> None:
+def _gauge_parts(
+    levels: np.ndarray, frames: Iterable[np.ndarray], domain: Domain, parts: list[_Parts]
+) -> None:
     offsets: list[list[np.ndarray]] = [[] for _ in parts]
     for frame in frames:
         for channel, each in enumerate(parts):
             where = (*each.pixels, channel)
-            offsets[channel].append(each.means(domain.levels(frame[where]) - levels[where]).astype(levels.dtype))
+            offsets[channel].append(
+                each.means(domain.levels(frame[where]) - levels[where]).astype(levels.dtype)
+            )
     for channel, each in enumerate(parts):
         constants = _median(np.array(offsets[channel]))
         # A part that these frames miss follows the others. A lone pixel that they miss was never seen.
         areas, missed = np.bincount(each.labels[each.pixels], minlength=each.size), np.isnan(constants)
         constants[missed & (areas > 1)] = np.median(constants[~missed]) if not missed.all() else 0
         plane = levels[..., channel] + constants[each.labels]
-        levels[..., channel] = np.nan_to_num(plane if domain.floor is None else np.exp(plane, out=plane), copy=False)
+        levels[..., channel] = np.nan_to_num(
+            plane if domain.floor is None else np.exp(plane, out=plane), copy=False
+        )
 
 
 def label_parts(fields: Fields, mask: np.ndarray | None, *, gaps: bool) -> list[_Parts] | None:
@@ -99,7 +107,9 @@ def label_parts(fields: Fields, mask: np.ndarray | None, *, gaps: bool) -> list[
     dx, dy = fields[:2]
     if gaps:
         return [_Parts(*poisson.part_labels(dx[..., c], dy[..., c], mask)) for c in range(dx.shape[2])]
-    return None if mask is None else [_Parts(*poisson.part_labels(dx[..., 0], dy[..., 0], mask))] * dx.shape[2]
+    return (
+        None if mask is None else [_Parts(*poisson.part_labels(dx[..., 0], dy[..., 0], mask))] * dx.shape[2]
+    )
 
 
 def to_reflectance(

@@ -36,7 +36,9 @@ class Ingested:
 class Intake:
     """Feeds a source's batches to a survey and a stack. With a ``window``, it plans for that many at a time."""
 
-    def __init__(self, decoder: Decoder, resources: Resources, reducer: Reducer, window: int | None = None) -> None:
+    def __init__(
+        self, decoder: Decoder, resources: Resources, reducer: Reducer, window: int | None = None
+    ) -> None:
         self._decoder, self._windowed = decoder, window is not None
         source, settings = decoder.source, decoder.settings
         in_place = source.array is not None and not settings.align
@@ -116,7 +118,9 @@ def _better_format(decoder: Decoder, count: int) -> FrameFormat | None:
 
 
 @contextlib.contextmanager
-def ingest(source: FrameSource, settings: Settings, resources: Resources, reducer: Reducer) -> Iterator[Ingested]:
+def ingest(
+    source: FrameSource, settings: Settings, resources: Resources, reducer: Reducer
+) -> Iterator[Ingested]:
     """Read a whole source. Its frames stay in memory or on the scratch disk until the block ends."""
     decoder = Decoder(source, settings)
     while True:

@@ -83,7 +83,9 @@ class RereadStack:
         for numbered in self._cursor:
             if numbered[0] == position:
                 return numbered
-        raise InputError("the source gave fewer frames when it was read again: keep it unchanged during the run")
+        raise InputError(
+            "the source gave fewer frames when it was read again: keep it unchanged during the run"
+        )
 
     def _map_frames(self, function: Callable, positions: np.ndarray) -> Iterator:
         references = map(self._seek, positions.tolist())
@@ -113,4 +115,6 @@ class RereadStack:
                     store.settle()
                     store.map_tiles(job, np.arange(count), collect)
                 except ScratchFull as full:
-                    raise too_little_space(self.budget, format_size(store.disk_bytes), full.capacity) from None
+                    raise too_little_space(
+                        self.budget, format_size(store.disk_bytes), full.capacity
+                    ) from None

@@ -23,7 +23,9 @@ def _tidy(sequence: Ingested) -> None:
         release_freed_memory()
 
 
-def reduce_over_time(sequence: Ingested, positions: np.ndarray, domain: Domain, seen: np.ndarray | None = None) -> Fields:
+def reduce_over_time(
+    sequence: Ingested, positions: np.ndarray, domain: Domain, seen: np.ndarray | None = None
+) -> Fields:
     """Run the budget's reducer on every tile of the frames at ``positions``."""
     budget = sequence.budget
     mosaic = Mosaic(budget.grid.frame)
@@ -34,7 +36,9 @@ def reduce_over_time(sequence: Ingested, positions: np.ndarray, domain: Domain, 
             mosaic.place(piece)
             advance(piece.tile.core.pixels)
 
-        sequence.stack.map_tiles(TileJob(budget.reducer.reduce, domain, budget.grid, seen), positions, collect)
+        sequence.stack.map_tiles(
+            TileJob(budget.reducer.reduce, domain, budget.grid, seen), positions, collect
+        )
     _tidy(sequence)
     return mosaic.fields
 
@@ -44,7 +48,10 @@ def _reader(sequence: Ingested, positions: np.ndarray) -> tuple[Callable[[int], 
 
 
 def _find_moves(sequence: Ingested, report: Report, rows: np.ndarray) -> list[tuple[int, str]]:
-    from fastintrinsic.sequence.camera_moves import find_moves
+    try:
+        from fastintrinsic.sequence.camera_moves import find_moves
+    except ImportError:
+        return []
 
     budget, frames = sequence.budget, _reader(sequence, rows + sequence.survey.start)
     moved = [rows[move.index] for move in find_moves(*frames, budget.format.transfer, budget.settings.mask)]
@@ -59,14 +66,23 @@ def _align(sequence: Ingested, positions: np.ndarray) -> np.ndarray:
     aligner = alignment.Aligner(*_reader(sequence, positions), budget.format.transfer, budget.settings.mask)
     fresh = [position for position in positions.tolist() if position not in shifts]
     with progress_bar("Aligning", len(fresh), "frames", budget.resources.progress) as advance:
-        shifts.update(zip(fresh, sequence.stack.align(aligner.align, np.array(fresh, int), advance), strict=True))
-    return np.array([alignment.valid_region(budget.format.shape, shifts[each] or (0, 0)) for each in positions.tolist()])
+        shifts.update(
+            zip(fresh, sequence.stack.align(aligner.align, np.array(fresh, int), advance), strict=True)
+        )
+    return np.array(
+        [alignment.valid_region(budget.format.shape, shifts[each] or (0, 0)) for each in positions.tolist()]
+    )
 
 
 def reconstruct(sequence: Ingested) -> Decomposition:
     """Decompose the frames that the survey covers."""
     survey, budget = sequence.survey, sequence.budget
-    settings, format_, estimator, threads = budget.settings, budget.format, budget.reducer, budget.resources.threads
+    settings, format_, estimator, threads = (
+        budget.settings,
+        budget.format,
+        budget.reducer,
+        budget.resources.threads,
+    )
     assert isinstance(estimator, Estimator)
 
     report = survey.report(screen=settings.screen)
@@ -79,7 +95,9 @@ def reconstruct(sequence: Ingested) -> Decomposition:
         shifts = [survey.shifts.get(survey.start + row) or (math.nan, math.nan) for row in range(len(survey))]
         report = dataclasses.replace(report, shifts=np.array(shifts, float))
 
-    domain = resolve_domain(settings.model, format_.transfer, settings.floor, format_.dtype, lambda: survey.scales[rows])
+    domain = resolve_domain(
+        settings.model, format_.transfer, settings.floor, format_.dtype, lambda: survey.scales[rows]
+    )
     fields = reduce_over_time(sequence, positions, domain, seen)
     if gaps := (format_.dtype.kind == "f" or settings.align) and gauge.has_gaps(fields):
         budget.spare(len(survey), gaps=True)
@@ -90,4 +108,6 @@ def reconstruct(sequence: Ingested) -> Decomposition:
     typical = map(sequence.stack.frame, positions[gauge.typical_frames(survey.summaries[rows])].tolist())
     reflectance = gauge.to_reflectance(levels, typical, domain, parts, threads).reshape(format_.shape)
     source = sequence.source if sequence.source.repeatable else None
-    return Decomposition(reflectance, confidence, format_.transfer, domain.floor, format_.dtype, settings, report, source)
+    return Decomposition(
+        reflectance, confidence, format_.transfer, domain.floor, format_.dtype, settings, report, source
+    )

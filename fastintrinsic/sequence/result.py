@@ -76,7 +76,9 @@ class Decomposition:
         """Any linear image in the input's transfer, and in its dtype unless another is given."""
         encoded, rows = np.empty(linear.shape, dtype or self.dtype), max(1, _STRIP // linear[0].size)
         for start in range(0, len(linear), rows):
-            encoded[start : start + rows] = from_linear(linear[start : start + rows], self.transfer, encoded.dtype)
+            encoded[start : start + rows] = from_linear(
+                linear[start : start + rows], self.transfer, encoded.dtype
+            )
         return encoded
 
     def illumination(self, frame: Any, *, threads: int | None = None) -> np.ndarray:
@@ -100,13 +102,17 @@ class Decomposition:
 
         ``source`` is needed after `load` or a one-shot iterator, and may be other frames from the same camera.
         """
-        return map(Illumination._make, self._map_frames(lambda frame: self._illuminate(frame, 1), source, threads))
+        return map(
+            Illumination._make, self._map_frames(lambda frame: self._illuminate(frame, 1), source, threads)
+        )
 
     def relight(self, reflectance: np.ndarray, frame: Any) -> np.ndarray:
         """An edited linear reflectance under a frame's light (Weiss's Figure 9), as a linear image."""
         edited = real_array(reflectance, "the edited reflectance")
         if edited.shape != self.reflectance.shape:
-            raise InputError(f"the edited reflectance has shape {edited.shape}: give it {self.reflectance.shape}")
+            raise InputError(
+                f"the edited reflectance has shape {edited.shape}: give it {self.reflectance.shape}"
+            )
         if edited.dtype.kind != "f":  # An edited `image`.
             edited = to_linear(edited, self.transfer)
         light = self.illumination(frame)
@@ -151,13 +157,20 @@ class Decomposition:
     def _own_frames(self) -> Iterator[tuple[FrameRef, np.ndarray | None]]:
         """The frames that the report covers, each with the shift that it was given, if any."""
         if self.source is None:
-            raise InputError("this result was loaded or came from a one-shot iterator: pass its frames as source")
+            raise InputError(
+                "this result was loaded or came from a one-shot iterator: pass its frames as source"
+            )
         report = self.report
         frames = itertools.dropwhile(lambda frame: frame.index < report.indices[0], self.source)
         shifts = itertools.repeat(None, len(report.names)) if report.shifts is None else report.shifts
-        return ((frame, None if shift is None or np.isnan(shift[0]) else shift) for shift, frame in zip(shifts, frames, strict=False))
+        return (
+            (frame, None if shift is None or np.isnan(shift[0]) else shift)
+            for shift, frame in zip(shifts, frames, strict=False)
+        )
 
-    def _map_frames(self, function: Callable, source: Any, threads: int | None) -> Iterator[tuple[int, str, np.ndarray]]:
+    def _map_frames(
+        self, function: Callable, source: Any, threads: int | None
+    ) -> Iterator[tuple[int, str, np.ndarray]]:
         if source is None:
             frames = self._own_frames()
         else:
@@ -167,7 +180,11 @@ class Decomposition:
         def attempt(item: tuple[FrameRef, np.ndarray | None]) -> tuple[int, str, np.ndarray] | InputError:
             reference, shift = item
             try:
-                return reference.index, reference.name, function(self._prepare(reference.load(), reference.name, shift))
+                return (
+                    reference.index,
+                    reference.name,
+                    function(self._prepare(reference.load(), reference.name, shift)),
+                )
             except InputError as error:
                 return error
 

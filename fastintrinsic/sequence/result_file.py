@@ -55,7 +55,11 @@ def _members(archive: Any, path: str | os.PathLike) -> dict[str, Any]:
             f"{path} has format version {header['format_version']}, and this release reads {VERSION}: upgrade fastintrinsic"
         )
     reflectance, confidence, dtype = archive["reflectance"], archive["confidence"], np.dtype(header["dtype"])
-    if reflectance.dtype.kind != "f" or reflectance.ndim not in (2, 3) or confidence.shape != reflectance.shape[:2]:
+    if (
+        reflectance.dtype.kind != "f"
+        or reflectance.ndim not in (2, 3)
+        or confidence.shape != reflectance.shape[:2]
+    ):
         raise ValueError("its arrays do not belong together")
     report = Report(
         header["names"],
@@ -87,4 +91,6 @@ def read(path: str | os.PathLike) -> dict[str, Any]:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
     except (ValueError, KeyError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"{path} is damaged or not a saved result ({error}): give a file that result.save wrote") from error
+        raise InputError(
+            f"{path} is damaged or not a saved result ({error}): give a file that result.save wrote"
+        ) from error

@@ -26,7 +26,9 @@ class ScratchFull(InputError):
 def _is_on_disk(folder: Path) -> bool:
     import psutil
 
-    mounts = [each for each in psutil.disk_partitions(all=True) if folder.resolve().is_relative_to(each.mountpoint)]
+    mounts = [
+        each for each in psutil.disk_partitions(all=True) if folder.resolve().is_relative_to(each.mountpoint)
+    ]
     return not mounts or max(reversed(mounts), key=lambda each: len(each.mountpoint)).fstype not in _IN_MEMORY
 
 
@@ -43,7 +45,9 @@ def scratch_folder(scratch: str | os.PathLike | None) -> Path:
         Path(scratch).mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=scratch).close()
     except OSError as error:
-        raise InputError(f"scratch={os.fspath(scratch)!r}: {error.strerror}; give a writable folder on disk") from None
+        raise InputError(
+            f"scratch={os.fspath(scratch)!r}: {error.strerror}; give a writable folder on disk"
+        ) from None
     return Path(scratch)
 
 
@@ -96,7 +100,9 @@ class ScratchFile:
             self._file.seek(offset)
             while rest:
                 if not (count := self._file.readinto(rest)):
-                    raise OSError(f"the scratch file in {self._folder} is shorter than what was written to it")
+                    raise OSError(
+                        f"the scratch file in {self._folder} is shorter than what was written to it"
+                    )
                 rest = rest[count:]
 
     def prefetch(self, offset: int, size: int) -> None:

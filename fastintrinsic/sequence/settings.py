@@ -20,7 +20,6 @@ from fastintrinsic.runtime.threads import thread_count
 from fastintrinsic.sequence.estimators import METHODS, Estimator
 
 
-
 def _mask_from_file(path: str | os.PathLike) -> np.ndarray:
     """White and opaque pixels count. The threshold is half the brightest value, so 0/1 and JPEG masks work."""
     image = np.atleast_3d(read_image(path))
@@ -98,7 +97,9 @@ class Settings:
     @classmethod
     def from_json(cls, values: dict[str, Any], mask: np.ndarray | None) -> "Settings":
         """The inverse of `to_json`, given the mask."""
-        chosen = values["selection"] and Selection(**values["selection"] | {"frames": slice(*values["selection"]["frames"])})
+        chosen = values["selection"] and Selection(
+            **values["selection"] | {"frames": slice(*values["selection"]["frames"])}
+        )
         return cls(**values | {"mask": mask, "selection": chosen})
 
 

@@ -39,7 +39,10 @@ def runs(positions: np.ndarray, breaks: np.ndarray | None = None) -> list[tuple[
     if breaks is not None:
         opens |= np.isin(positions, breaks)
     rows = opens.nonzero()[0].tolist()
-    return [(row, int(positions[row]), end - row) for row, end in zip(rows, [*rows[1:], len(positions)], strict=True)]
+    return [
+        (row, int(positions[row]), end - row)
+        for row, end in zip(rows, [*rows[1:], len(positions)], strict=True)
+    ]
 
 
 class TileBuffers(threading.local):
@@ -47,11 +50,15 @@ class TileBuffers(threading.local):
 
     def __init__(self, count: int, tiles: Sequence[Tile], budget: Budget) -> None:
         self._count, self._channels = count, budget.format.channels
-        self._flat = np.empty(count * max(tile.padded.pixels for tile in tiles) * self._channels, budget.format.dtype)
+        self._flat = np.empty(
+            count * max(tile.padded.pixels for tile in tiles) * self._channels, budget.format.dtype
+        )
 
     def shaped(self, box: Box) -> np.ndarray:
         """A contiguous ``(T, rows, columns, C)`` array."""
-        return self._flat[: self._count * box.pixels * self._channels].reshape(self._count, *box.shape, self._channels)
+        return self._flat[: self._count * box.pixels * self._channels].reshape(
+            self._count, *box.shape, self._channels
+        )
 
 
 class ArrayStack:
@@ -74,7 +81,9 @@ class ArrayStack:
         by_frames = mapping is not None and abs(self._array.strides[0]) == max(map(abs, self._array.strides))
         pixels, threads = self.budget.tiling(len(positions), 0, large=by_frames)
         tiles = job.grid.cut(job.grid.frame, pixels, wide=by_frames)
-        buffers = TileBuffers(len(positions), tiles, self.budget) if mapping is not None or len(spans) > 1 else None
+        buffers = (
+            TileBuffers(len(positions), tiles, self.budget) if mapping is not None or len(spans) > 1 else None
+        )
 
         def reduce(tile: Tile) -> None:
             every_frame = self._array[:, *tile.padded.within(job.grid.frame)]

@@ -72,7 +72,12 @@ class FrameStore:
         """Add ``(T, H, W, C)`` frames. It raises `ScratchFull` rather than fill the disk."""
         while len(frames):
             group = self._groups[-1] if self._groups else None
-            if group is None or group.memory is None or group.filled == self._length or group.channels < frames.shape[3]:
+            if (
+                group is None
+                or group.memory is None
+                or group.filled == self._length
+                or group.channels < frames.shape[3]
+            ):
                 group = self._open_group(group)
             length = min(len(frames), self._length - group.filled)
             self._put(group, group.filled, frames[:length])
@@ -138,7 +143,9 @@ class FrameStore:
                 self._view(group, number, slot, len(frames))[...] = part
             else:
                 assert self._file
-                self._file.write(group.offset + self._extent(group, number, slot, 1)[0], np.ascontiguousarray(part))
+                self._file.write(
+                    group.offset + self._extent(group, number, slot, 1)[0], np.ascontiguousarray(part)
+                )
 
     def _get(self, group: _Group, number: int, slot: int, box: Box, out: np.ndarray) -> None:
         """Fill ``out`` with the part ``box`` of tile ``number`` of the frames from ``slot`` on."""
@@ -180,7 +187,11 @@ class FrameStore:
     def map_tiles(self, job: TileJob, positions: np.ndarray, collect: Collect) -> None:
         """See `Stack`. If more frames came than were expected, the stored tiles are reduced in parts."""
         pixels, threads = self.budget.tiling(len(positions), self._held, large=True)
-        parts = [(number, part) for number, tile in enumerate(self._tiles) for part in job.grid.cut(tile.core, pixels)]
+        parts = [
+            (number, part)
+            for number, tile in enumerate(self._tiles)
+            for part in job.grid.cut(tile.core, pixels)
+        ]
         starts = np.array([group.start for group in self._groups])
         reads = [(*self._locate(start), row, length) for row, start, length in runs(positions, starts)]
         buffers = TileBuffers(len(positions), [part for _, part in parts], self.budget)

@@ -48,7 +48,9 @@ class Survey:
         """Keep every so many frames, and double that stride whenever there would be too many."""
         while len(self) + len(batch) > PREVIEWS * self._preview_stride:
             self._preview_stride *= 2
-            self._previews = {at: small for at, small in self._previews.items() if at % self._preview_stride == 0}
+            self._previews = {
+                at: small for at, small in self._previews.items() if at % self._preview_stride == 0
+            }
         first, step = self.start + len(self), -(-max(batch.frames.shape[1:3]) // PREVIEW_SIDE)
         for row in range(-first % self._preview_stride, len(batch), self._preview_stride):
             if not batch.reasons[row]:
@@ -77,7 +79,9 @@ class Survey:
         reasons, summaries = list(self.reasons), self.summaries
         readable = np.array([not reason for reason in reasons])
         if screen:
-            for row, verdict in zip(np.flatnonzero(readable), screening.screen(summaries[readable]), strict=True):
+            for row, verdict in zip(
+                np.flatnonzero(readable), screening.screen(summaries[readable]), strict=True
+            ):
                 reasons[row] = screening.REASONS[verdict]
         brightness = np.where(readable, summaries["level"], np.nan)
         previews = {at - self.start: small for at, small in self._previews.items()}

@@ -35,11 +35,18 @@ class Box(NamedTuple):
 
     def overlap(self, other: "Box") -> "Box":
         """The pixels that are in both."""
-        return Box(max(self.top, other.top), min(self.bottom, other.bottom), max(self.left, other.left), min(self.right, other.right))
+        return Box(
+            max(self.top, other.top),
+            min(self.bottom, other.bottom),
+            max(self.left, other.left),
+            min(self.right, other.right),
+        )
 
     def within(self, outer: "Box") -> tuple[slice, slice]:
         """The rows and columns of this box in an array that holds ``outer``."""
-        return slice(self.top - outer.top, self.bottom - outer.top), slice(self.left - outer.left, self.right - outer.left)
+        return slice(self.top - outer.top, self.bottom - outer.top), slice(
+            self.left - outer.left, self.right - outer.left
+        )
 
 
 class Tile(NamedTuple):
@@ -67,7 +74,10 @@ class Grid:
         before, after = self.halo
         edges = []
         for start, stop, size in ((*core[:2], self.frame.bottom), (*core[2:], self.frame.right)):
-            edges += [max(min(start - before, size - before - after - 1), 0), min(max(stop + after, before + after + 1), size)]
+            edges += [
+                max(min(start - before, size - before - after - 1), 0),
+                min(max(stop + after, before + after + 1), size),
+            ]
         return Tile(core, Box(*edges))
 
     def cut(self, box: Box, pixels: int, *, wide: bool = False) -> list[Tile]:
@@ -133,7 +143,12 @@ class TileJob:
         bottom, right = (int(edge) - reach for edge in seen[:, 1::2].min(axis=0))
         bottom, right = max(bottom, top), max(right, left)
         yield Box(top, bottom, left, right), False
-        for strip in ((0, top, 0, width), (bottom, height, 0, width), (top, bottom, 0, left), (top, bottom, right, width)):
+        for strip in (
+            (0, top, 0, width),
+            (bottom, height, 0, width),
+            (top, bottom, 0, left),
+            (top, bottom, right, width),
+        ):
             yield Box(*strip), True
 
 
