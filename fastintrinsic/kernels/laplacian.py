@@ -24,7 +24,7 @@ _SETTLED = 1e-3  # After a Newton step this short, the error is about its square
 @subkernel
 def _log_upper_gamma(order: float, log_z: float, log_gamma: float) -> float:
     """ln Q(order, z): the power series of 1 − Q for small z, and Legendre's continued fraction above."""
-    z = math.exp(min(log_z, 600.0))
+    z = math.exp(min(log_z, 100.0))
     log_front = order * log_z - z - log_gamma
     if z < order + 4:
         term = series = 1 / order
@@ -34,10 +34,10 @@ def _log_upper_gamma(order: float, log_z: float, log_gamma: float) -> float:
             series += term
         return math.log1p(-series * math.exp(log_front))
     depth = 4 + int((80 + 20 * order) / z)
-    fraction = z + 2 * depth + 1 - order
+    above, below = z + 2 * depth + 1 - order, 1.0  # Kept apart, because a chain of divisions is slow.
     for level in range(depth, 0, -1):
-        fraction = z + 2 * level - 1 - order - level * (level - order) / fraction
-    return log_front - math.log(fraction)
+        above, below = (z + 2 * level - 1 - order) * above - level * (level - order) * below, above
+    return log_front - math.log(above / below)
 
 
 @subkernel
@@ -63,7 +63,11 @@ def _cell_log_shares(edges: np.ndarray, work: np.ndarray, shape: float, size: fl
             logs[edge] = _log_upper_gamma(1 / alpha, alpha * (work[0, edge] - size) - shape, log_gamma)
     whole = _log_between(edges[0], edges[last], logs[0], logs[last])
     for cell in range(last):
-        logs[cell] = _log_between(edges[cell], edges[cell + 1], logs[cell], logs[cell + 1]) - whole
+        twin = last - 1 - cell
+        if cell > twin and edges[cell] == -edges[twin + 1] and edges[cell + 1] == -edges[twin]:
+            logs[cell] = logs[twin]
+        else:
+            logs[cell] = _log_between(edges[cell], edges[cell + 1], logs[cell], logs[cell + 1]) - whole
 
 
 @subkernel

@@ -14,6 +14,7 @@ from fastintrinsic.ops.laplacian_cells import Cells, histogram_cells, sample_cel
 from fastintrinsic.runtime.errors import InputError
 
 _SIGNIFICANT = 15  # A χ² with one degree of freedom exceeds this once in 10,000 times.
+_FEWEST_CELLS = 6  # With fewer, a third parameter explains anything.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,19 +56,19 @@ def _fit(cells: Cells, left_out: int) -> tuple[GeneralizedLaplacian, np.ndarray]
     return GeneralizedLaplacian(alpha, math.exp(size + shape / alpha), *goodness), work[1, :-1]
 
 
-def fit_cells(cells: Cells) -> GeneralizedLaplacian:
+def _fit_checked(cells: Cells, separate_zeros: bool) -> GeneralizedLaplacian:
     """Fit one curve, and then ask whether the zeros are a thing apart, as in a clipped sky or under a mask."""
     cells = without_gaps(cells)
     counts, centre = cells.counts, int(cells.edges.searchsorted(0, "right")) - 1
-    if len(counts) < 2 or not counts.any():
+    has_centre, occupied = 0 <= centre < len(counts), np.count_nonzero(counts)
+    if len(counts) < 2 or not occupied:
         raise InputError("the histogram is empty or has one bin: a fit needs samples in several")
-    has_centre = 0 <= centre < len(counts)
-    if has_centre and np.count_nonzero(counts) == 1 and counts[centre]:
+    if has_centre and occupied == 1 and counts[centre]:
         raise InputError("every sample is in the bin of zero: a fit needs some that are not, or finer bins")
     plain, expected = _fit(cells, -1)
-    total, occupied = float(counts.sum()), np.count_nonzero(counts)
-    if not has_centre or occupied < 6:
+    if not separate_zeros or not has_centre or occupied < _FEWEST_CELLS:
         return plain
+    total = float(counts.sum())
     excess = counts[centre] - total * expected[centre]
     if excess <= math.sqrt(total * expected[centre] * (1 - expected[centre])):
         return plain
@@ -97,13 +98,14 @@ def _given_histogram(pair: Any) -> Cells | None:
 
 
 def fit_generalized_laplacian(
-    data: ArrayLike | tuple[ArrayLike, ArrayLike] | StreamHistogram, *, threads: int | None = None
+    data: ArrayLike | tuple[ArrayLike, ArrayLike] | StreamHistogram, *, separate_zeros: bool = True, threads: int | None = None
 ) -> GeneralizedLaplacian:
     """The maximum-likelihood generalized Laplacian centred on zero.
 
     ``data`` is samples of any shape, ``(counts, edges)`` as `histogram` returns, or a `StreamHistogram`. The
     likelihood is that of intervals, so quantised data and coarse bins do not bias it, nor does a range that
-    cuts the tails off. A surplus of exact zeros is set apart as ``zero_share``.
+    cuts the tails off. A clear surplus of zeros is set apart as ``zero_share``, unless ``separate_zeros`` is
+    False.
 
     >>> samples = np.random.default_rng(0).laplace(scale=2, size=100_000)
     >>> fit = fit_generalized_laplacian(samples.round())
@@ -112,5 +114,7 @@ def fit_generalized_laplacian(
     """
     if isinstance(data, StreamHistogram):
         edges = np.concatenate([[-np.inf], data.edges, [np.inf]])
-        return fit_cells(histogram_cells(edges, np.concatenate([[data.below], data.counts, [data.above]])))
-    return fit_cells(_given_histogram(data) or sample_cells(real_array(data, "data"), threads))
+        cells = histogram_cells(edges, np.concatenate([[data.below], data.counts, [data.above]]))
+    else:
+        cells = _given_histogram(data) or sample_cells(real_array(data, "data"), threads)
+    return _fit_checked(cells, separate_zeros)

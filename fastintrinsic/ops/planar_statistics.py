@@ -29,7 +29,7 @@ def _centred(bins: int, width: float) -> tuple[float, float]:
 
 def _fit_or_none(histogram: Any) -> GeneralizedLaplacian | None:
     try:
-        return fit_generalized_laplacian(histogram)
+        return fit_generalized_laplacian(histogram, separate_zeros=False)  # The paper's two parameters.
     except InputError:  # No samples, or only zeros.
         return None
 
