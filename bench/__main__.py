@@ -21,18 +21,7 @@ from bench.table import CASES, SIZES, Case, Race
 from fastintrinsic.kernels.vectors import VECTOR_BYTES
 from fastintrinsic.runtime.threads import thread_count
 
-_PACKAGES = [
-    "numba",
-    "numpy",
-    "scipy",
-    "ducc0",
-    "PyWavelets",
-    "opencv-python-headless",
-    "bottleneck",
-    "pyamg",
-    "simplejpeg",
-    "dask",
-]
+_PACKAGES = "numba numpy scipy ducc0 PyWavelets opencv-python-headless bottleneck pyamg simplejpeg dask"
 
 
 def describe_machine() -> str:
