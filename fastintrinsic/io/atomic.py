@@ -46,7 +46,7 @@ def atomic_path(path: str | os.PathLike, *, durable: bool = False) -> Iterator[P
         temporary.replace(path)
     except OSError as error:
         if error.errno and str(error.filename or temporary) == str(temporary):
-            error.filename, error.filename2 = str(path), None  # Name the file that the user knows.
+            raise OSError(error.errno, error.strerror, str(path)) from error  # The name that the user knows.
         raise
     finally:
         temporary.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """A decoded image, and the rules that every decoder shares."""
 
+import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from fastintrinsic.ops.transfer import Transfer
 from fastintrinsic.runtime.errors import InputError
 
 MAX_PIXELS = 32768 * 16384
+_ORIENTATION_TAG, _LONG = 0x0112, 4
 _STRIP_PIXELS = 1 << 15  # A strip and its temporaries stay in the L2 cache.
 
 
@@ -38,6 +40,20 @@ def strips(image: np.ndarray) -> Iterator[np.ndarray]:
     """Views of a few rows each, so that work on a huge image needs no second one."""
     rows = max(1, _STRIP_PIXELS // image.shape[1])
     return (image[start : start + rows] for start in range(0, len(image), rows))
+
+
+def exif_orientation(block: bytes) -> int:
+    """The orientation in an EXIF block's main directory. A damaged block has none, and spoils no pixel."""
+    tiff = block.removeprefix(b"Exif\0\0")
+    order = "<" if tiff.startswith(b"II") else ">"
+    try:
+        (start,) = struct.unpack_from(f"{order}I", tiff, 4)
+        (count,) = struct.unpack_from(f"{order}H", tiff, start)
+        entries = struct.iter_unpack(f"{order}HH4x4s", tiff[start + 2 : start + 2 + 12 * count])
+        kind, value = next((kind, value) for tag, kind, value in entries if tag == _ORIENTATION_TAG)
+    except (struct.error, StopIteration):
+        return 1
+    return struct.unpack_from(order + ("I" if kind == _LONG else "H"), value)[0]
 
 
 def upright(image: np.ndarray, orientation: Any) -> np.ndarray:

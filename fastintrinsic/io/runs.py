@@ -1,5 +1,6 @@
 """Runs of frames: what one file, array or iterable holds, before any numbering or selection."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sized
@@ -34,13 +35,24 @@ def refuse(error: InputError) -> Picture:
     raise error
 
 
+def _without_alpha(picture: Picture) -> Picture:
+    """Alpha is no part of the light. Only a file's last channel is known to be alpha: arrays keep theirs."""
+    if picture.data.shape[2:] not in ((2,), (4,)):
+        return picture
+    return dataclasses.replace(picture, data=picture.data[..., 0 if picture.data.shape[2] == 2 else slice(3)])
+
+
+def _read_frame(path: str) -> Picture:
+    return _without_alpha(read_picture(path))
+
+
 def _picture(item: Any, *, copy: bool = False) -> Picture:
     if isinstance(item, Picture):
         return item
     if hasattr(item, "getbands"):  # A Pillow image, whose array might be palette indices.
         from fastintrinsic.io.formats.pillow import to_picture
 
-        return to_picture(item)
+        return _without_alpha(to_picture(item))
     array = real_array(item, "the frame")
     return Picture(array.copy() if copy else array)
 
@@ -53,7 +65,7 @@ def is_path(item: Any) -> bool:
 def named_load(item: Any) -> tuple[str | None, Load]:
     """The name and loader of one frame, given as a path, an array or a Pillow image."""
     if is_path(item):
-        return os.fsdecode(item), functools.partial(read_picture, os.fsdecode(item))
+        return os.fsdecode(item), functools.partial(_read_frame, os.fsdecode(item))
     return None, functools.partial(_picture, item)
 
 
@@ -134,7 +146,7 @@ def _tiff_run(file: str) -> Run:
             reader = openimageio.open_reader(Path(file))
         picture = tiff.read_page(reader, page)
         idle.append(reader)
-        return picture
+        return _without_alpha(picture)
 
     def loads() -> Iterator[Load]:
         idle: list = []
@@ -150,7 +162,7 @@ def _animation_run(file: str) -> Run:
     def loads() -> Iterator[Load]:
         try:
             for picture in pillow.read_frames(Path(file)):
-                yield functools.partial(_picture, picture)
+                yield functools.partial(_without_alpha, picture)
         except InputError as error:
             yield functools.partial(refuse, error)
 

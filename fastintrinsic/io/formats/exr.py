@@ -69,10 +69,4 @@ def write(path: Path, picture: Picture) -> None:
         attributes["textureformat"] = _ENVMAPS[attributes.pop("envmap")]
     dtype = np.dtype(np.float16 if picture.data.itemsize == 2 else np.float32)
     openimageio.write(path, picture.data, dtype, attributes)
-    height = len(picture.data)
-    try:
-        reader = openimageio.open_reader(path)
-    except InputError as error:
-        raise openimageio.cut_short(path) from error
-    if reader.read_scanlines(0, 0, height - 1, height, 0, 0, 1) is None:
-        raise openimageio.cut_short(path, reader.geterror())
+    openimageio.check_last_row(path, len(picture.data))

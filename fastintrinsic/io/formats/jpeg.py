@@ -1,5 +1,6 @@
 """JPEG, through simplejpeg, which decodes without the GIL."""
 
+import contextlib
 import io
 import struct
 from pathlib import Path
@@ -8,15 +9,15 @@ import numpy as np
 import simplejpeg
 
 from fastintrinsic.io.colour import profile_transfer
-from fastintrinsic.io.picture import Picture, check_size, upright
+from fastintrinsic.io.picture import Picture, check_size, exif_orientation, upright
 from fastintrinsic.runtime.errors import InputError
 
 _FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _START_OF_SCAN, _EXIF, _PROFILE = 0xDA, 0xE1, 0xE2
 _END_OF_IMAGE = b"\xff\xd9"
-_ORIENTATION = 0x0112
 # libjpeg's warnings about files whose pixels are all there. Cheap webcams earn them on every frame.
 _HARMLESS = ("extraneous bytes", "Invalid SOS parameters", "unknown JFIF revision", "Unknown Adobe color")
+_COLORSPACES = {1: "GRAY", 3: "RGB"}
 _QUALITY = 95
 
 
@@ -41,21 +42,28 @@ def _header(data: bytes) -> tuple[bytes, bytes, bytes, int]:
     raise InputError("the JPEG ends inside its header: the file is truncated")
 
 
-def _decode(data: bytes, colorspace: str, scan: int) -> np.ndarray:
+def _decode(data: bytes, colorspace: str, scan: int) -> np.ndarray | None:
+    """The pixels, or nothing if the file is whole but its header is too untidy for simplejpeg."""
     try:
         return simplejpeg.decode_jpeg(data, colorspace)
     except ValueError as error:
-        # libjpeg reports only its first warning, so a harmless one says nothing about the end of the file.
-        ended = data.find(_END_OF_IMAGE, scan) >= 0
-        if not ended:
-            # Some cameras leave out only the last marker. With it, missing pixels are still an error.
-            try:
-                return simplejpeg.decode_jpeg(data + _END_OF_IMAGE, colorspace)
-            except ValueError:
-                raise InputError("the JPEG ends early: the file is truncated") from error
-        if any(warning in str(error) for warning in _HARMLESS):
-            return simplejpeg.decode_jpeg(data, colorspace, strict=False)
-        raise
+        problem = str(error)
+    # libjpeg reports only its first warning, so a harmless one says nothing about the end of the file.
+    if data.find(_END_OF_IMAGE, scan) < 0:
+        # Some cameras leave out only the last marker. With it, missing pixels are still an error.
+        with contextlib.suppress(ValueError):
+            return simplejpeg.decode_jpeg(data + _END_OF_IMAGE, colorspace)
+        raise InputError("the JPEG ends early: the file is truncated")
+    if not any(warning in problem for warning in _HARMLESS):
+        raise InputError(f"the file is damaged or truncated ({problem})")
+    with contextlib.suppress(ValueError):
+        return simplejpeg.decode_jpeg(data, colorspace, strict=False)
+    return None
+
+
+def _has_usual_subsampling(frame: bytes) -> bool:
+    """Whether simplejpeg has a name for the sampling factors, without which it refuses the file."""
+    return frame[7:8] in b"\x11\x21\x22\x12\x41" and frame[10::3] in b"\x11\x11"
 
 
 def read(data: bytes) -> Picture:
@@ -65,24 +73,18 @@ def read(data: bytes) -> Picture:
     check_size(height, width)
     if bits != 8:
         raise InputError(f"a {bits}-bit JPEG cannot be read: convert it to a 16-bit PNG or TIFF")
-    if components == 4 or not _usual_subsampling(frame[7::3]):
+    usual = components in _COLORSPACES and _has_usual_subsampling(frame)
+    image = _decode(data, _COLORSPACES[components], scan) if usual else None
+    if image is None:
         from fastintrinsic.io.formats import pillow
 
         return pillow.read(io.BytesIO(data))
-    image = _decode(data, "GRAY", scan)[..., 0] if components == 1 else _decode(data, "RGB", scan)
-    if exif:
-        from fastintrinsic.io.formats import pillow
-
-        image = upright(image, pillow.exif_tag(exif, _ORIENTATION))
-    return Picture(image, profile_transfer(profile))
-
-
-def _usual_subsampling(factors: bytes) -> bool:
-    """Whether simplejpeg has a name for these sampling factors, without which it refuses the file."""
-    return factors[:1] in b"\x11\x21\x22\x12\x41" and factors[1:] in b"\x11\x11"
+    if components == 1:
+        image = image[..., 0]
+    return Picture(upright(image, exif_orientation(exif)) if exif else image, profile_transfer(profile))
 
 
 def write(path: Path, picture: Picture) -> None:
     """Write grey or RGB at high quality, with full-resolution colour."""
     image = np.ascontiguousarray(picture.data)
-    path.write_bytes(simplejpeg.encode_jpeg(image, _QUALITY, "GRAY" if image.shape[2] == 1 else "RGB"))
+    path.write_bytes(simplejpeg.encode_jpeg(image, _QUALITY, _COLORSPACES[image.shape[2]]))

@@ -1,21 +1,47 @@
 """The calls to OpenImageIO, which reports errors by return value, and some not at all."""
 
+import contextlib
 import errno
+import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import OpenImageIO
 
-from fastintrinsic.io.picture import Picture, check_size, upright
+from fastintrinsic.io.picture import MAX_PIXELS, Picture, check_size, upright
 from fastintrinsic.runtime.errors import InputError
 
 _TYPES = {"float16": "half", "float32": "float", "float64": "double"}
-_CONFIG = OpenImageIO.ImageSpec()
-_CONFIG.attribute("oiio:UnassociatedAlpha", 1)  # Colours as stored, not multiplied by alpha.
 _ROWS_PER_WRITE = 512  # Enough compression blocks to share among threads.
+
+
+def _resize_pools(threads: int, exr_threads: int) -> None:
+    OpenImageIO.attribute("threads", threads)
+    OpenImageIO.attribute("exr_threads", exr_threads)
+    OpenImageIO.ImageOutput.create("exr")  # OpenEXR's pool is resized only when a plugin is made.
+
+
+if hasattr(os, "register_at_fork"):
+    # A child would wait for ever on the pools' threads, which a fork does not copy.
+    _restore = functools.partial(
+        _resize_pools, *map(OpenImageIO.get_int_attribute, ("threads", "exr_threads"))
+    )
+    os.register_at_fork(
+        before=lambda: _resize_pools(1, -1), after_in_parent=_restore, after_in_child=_restore
+    )
+
+
+@contextlib.contextmanager
+def _utf8_name(path: Path) -> Iterator[str]:
+    """A name for the file that OpenImageIO takes, even if the real one is in an older encoding."""
+    if str(path).isprintable() or os.name != "posix":
+        yield str(path)
+    else:
+        with path.open("rb") as file:
+            yield f"/dev/fd/{file.fileno()}"
 
 
 def _one_line(message: str) -> str:
@@ -24,12 +50,15 @@ def _one_line(message: str) -> str:
 
 def open_reader(path: Path) -> Any:
     """An ``ImageInput``, whatever the file's suffix. It closes when the last reference goes."""
-    reader = OpenImageIO.ImageInput.open(str(path), _CONFIG)
+    config = OpenImageIO.ImageSpec()
+    config.attribute("oiio:UnassociatedAlpha", 1)  # Colours as stored, not multiplied by alpha.
+    with _utf8_name(path) as name:
+        reader = OpenImageIO.ImageInput.open(name, config)
     if reader is None:
         message = _one_line(OpenImageIO.geterror())
         if "Subsampled channels" in message:
             raise InputError("a luminance-chroma EXR cannot be read: save it with R, G and B channels")
-        raise InputError(f"the file is damaged, truncated or too large ({message})")
+        raise InputError(f"it is damaged, truncated or past the limit of {MAX_PIXELS:,} pixels ({message})")
     return reader
 
 
@@ -74,14 +103,25 @@ def write(path: Path, image: np.ndarray, dtype: np.dtype, attributes: Mapping[st
         spec.channelnames, spec.alpha_channel = ("Y", "A")[:channels], 1 if channels == 2 else -1
     for name, value in attributes.items():
         spec.attribute(name, value)
-    writer = OpenImageIO.ImageOutput.create(str(path))
-    written = writer.open(str(path), spec)
+    writer = OpenImageIO.ImageOutput.create(path.suffix[1:].lower())
+    with _utf8_name(path) as name:
+        written = writer.open(name, spec)
     for start in range(0, height, _ROWS_PER_WRITE):
         rows = np.require(image[start : start + _ROWS_PER_WRITE], dtype, "CA")
         written = written and writer.write_scanlines(start, start + len(rows), 0, rows)
     written = writer.close() and written
     if (message := writer.geterror()) or not written:
         raise cut_short(path, message)
+
+
+def check_last_row(path: Path, height: int) -> None:
+    """Raise unless a file that was just written, in a format with random access, reads to its end."""
+    try:
+        reader = open_reader(path)
+    except InputError as error:
+        raise cut_short(path) from error
+    if reader.read_scanlines(0, 0, height - 1, height, 0, 0, 1) is None:
+        raise cut_short(path, reader.geterror())
 
 
 def cut_short(path: Path, detail: str = "") -> OSError:

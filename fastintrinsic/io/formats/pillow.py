@@ -10,7 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageSequence
 
 from fastintrinsic.io.colour import profile_transfer
-from fastintrinsic.io.picture import Picture, upright
+from fastintrinsic.io.picture import Picture, exif_orientation, upright
 from fastintrinsic.runtime.errors import InputError
 
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "AVIF")  # Never one that starts a program, as EPS does.
@@ -33,7 +33,7 @@ def _opened(file: Path | IO[bytes]) -> Iterator[Any]:
 def to_picture(image: Any) -> Picture:
     """The pixels of a Pillow image, as grey or RGB with any alpha."""
     transfer = profile_transfer(image.info.get("icc_profile"))
-    orientation = exif_tag(image.info.get("exif", b""), ExifTags.Base.Orientation)
+    orientation = exif_orientation(image.info.get("exif", b""))
     if image.mode not in _DIRECT_MODES:
         image = image.convert("L" if image.mode == "1" else "RGBA" if image.has_transparency_data else "RGB")
     return Picture(upright(np.array(image), orientation), transfer)
@@ -56,16 +56,6 @@ def read_frames(path: Path) -> Iterator[Picture]:
     with _opened(path) as image:
         for frame in ImageSequence.Iterator(image):
             yield to_picture(frame)
-
-
-def exif_tag(block: bytes, tag: int) -> Any:
-    """A tag of an EXIF block's main directory. A damaged block has none, and spoils no pixel."""
-    exif = Image.Exif()
-    try:
-        exif.load(block)
-        return exif.get(tag)
-    except (*_DAMAGE, ValueError):
-        return None
 
 
 def exif_times(path: Path) -> tuple[Any, Any]:

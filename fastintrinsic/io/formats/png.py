@@ -16,7 +16,7 @@ _CICP_TRANSFERS: dict[bytes, Transfer] = {b"\x04": 2.2, b"\x05": 2.8, b"\x08": "
 _FAST = {"compression": "rle", "png:filter": 16, "png:compressionLevel": 1, "oiio:UnassociatedAlpha": 1}
 
 
-def leading_chunks(path: Path) -> dict[bytes, bytes]:
+def _leading_chunks(path: Path) -> dict[bytes, bytes]:
     """The first bytes of each chunk before the pixels. OpenImageIO reports sRGB for an untagged file."""
     chunks = {}
     with path.open("rb") as file:
@@ -27,6 +27,12 @@ def leading_chunks(path: Path) -> dict[bytes, bytes]:
             chunks[start[4:8]] = start[8:]
             file.seek(int.from_bytes(start[:4]) - 4, os.SEEK_CUR)
     raise InputError("the PNG has no pixels: the file is damaged or truncated")
+
+
+def _ends_properly(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - len(_LAST_CHUNK)))
+        return file.read() == _LAST_CHUNK
 
 
 def _transfer(chunks: dict[bytes, bytes], profile: bytes | None) -> Transfer | None:
@@ -42,9 +48,11 @@ def _transfer(chunks: dict[bytes, bytes], profile: bytes | None) -> Transfer | N
 
 def read(path: Path) -> Picture:
     """Read a PNG, with palettes expanded and fewer than 8 bits scaled to 8."""
-    chunks = leading_chunks(path)
+    chunks = _leading_chunks(path)
     width, height = struct.unpack(">II", chunks[b"IHDR"])
     check_size(height, width)
+    if not _ends_properly(path) and _LAST_CHUNK not in path.read_bytes():  # libpng would say so on stderr.
+        raise InputError("the PNG ends early: the file is truncated")
     reader = openimageio.open_reader(path)
     spec = reader.spec()
     image = upright(openimageio.read_pixels(reader), spec.getattribute("Orientation"))
@@ -60,7 +68,5 @@ def write(path: Path, picture: Picture) -> None:
     openimageio.write(
         path, picture.data, picture.data.dtype.newbyteorder("="), {**_FAST, **settings, **picture.attributes}
     )
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - len(_LAST_CHUNK)))
-        if file.read() != _LAST_CHUNK:
-            raise openimageio.cut_short(path)
+    if not _ends_properly(path):
+        raise openimageio.cut_short(path)

@@ -7,11 +7,13 @@ import numpy as np
 
 from fastintrinsic.io.colour import convert_to_rec709
 from fastintrinsic.io.formats import openimageio
-from fastintrinsic.io.picture import Picture, check_size, strips
+from fastintrinsic.io.picture import Picture, check_size, strips, upright
 from fastintrinsic.runtime.errors import InputError
 
 _LONGEST_HEADER = 1 << 16
-_RESOLUTION = re.compile(r"\n\n[-+][XY] +(\d+) +[-+][XY] +(\d+)")
+_RESOLUTION = re.compile(r"\n\n([-+][XY]) +(\d+) +([-+][XY]) +(\d+)")
+# In the order of EXIF's orientations 1 to 8. OpenImageIO confuses the sixth with the eighth.
+_SCAN_ORDERS = ("-Y+X", "-Y-X", "+Y-X", "+Y+X", "+X-Y", "-X-Y", "-X+Y", "+X+Y")
 _VARIABLE = re.compile(
     r"^(\w+)=[ \t]*(.*?)\s*$", re.MULTILINE
 )  # Indented lines are history, and do not count.
@@ -29,7 +31,7 @@ def read(path: Path) -> Picture:
         start = file.read(_LONGEST_HEADER).decode("latin-1")
     if not (resolution := _RESOLUTION.search(start)):
         raise InputError("the Radiance header has no resolution line: the file is damaged or truncated")
-    check_size(int(resolution[1]), int(resolution[2]))
+    check_size(int(resolution[2]), int(resolution[4]))
     variables = _VARIABLE.findall(start[: resolution.start()])
     attributes = dict(variables)
     if attributes.get("FORMAT") != "32-bit_rle_rgbe" or not start.startswith("#?"):
@@ -41,7 +43,8 @@ def read(path: Path) -> Picture:
             gains *= _numbers(value)
     if not (np.isfinite(gains) & (gains > 0)).all():
         raise InputError(f"its EXPOSURE and COLORCORR lines multiply to {gains}: remove the wrong one")
-    image = openimageio.read(path).data
+    orientation = 1 + _SCAN_ORDERS.index(resolution[1] + resolution[3])
+    image = upright(openimageio.read_pixels(openimageio.open_reader(path)), orientation)
     if (gains != 1).any():
         rows = image.reshape(len(image), -1)
         rows /= np.tile(gains.astype(np.float32), image.shape[1])

@@ -29,8 +29,24 @@ _DESCRIPTION_START = (
 )
 
 
+def _continues_after(path: Path, pages: int) -> bool:
+    """Whether the chain of pages goes on. OpenImageIO takes a broken link for its end."""
+    with path.open("rb") as file:
+        start = file.read(16)
+        order: Any = "little" if start.startswith(b"II") else "big"
+        count_bytes, entry_bytes, link_bytes = (
+            (8, 20, 8) if b"+" in start[2:4] else (2, 12, 4)
+        )  # BigTIFF or not.
+        link = int.from_bytes(start[link_bytes : 2 * link_bytes], order)
+        for _ in range(pages):
+            file.seek(link)
+            file.seek(link + count_bytes + entry_bytes * int.from_bytes(file.read(count_bytes), order))
+            link = int.from_bytes(file.read(link_bytes), order)
+    return link != 0
+
+
 def list_pages(path: Path) -> list[int]:
-    """The numbers of the pages that are pictures in their own right."""
+    """The numbers of the pages that are pictures in their own right, and of a first one that is lost."""
     reader = openimageio.open_reader(path)
     claimed = re.match(r"ImageJ=.*?\nimages=(\d+)", reader.spec().get_string_attribute("ImageDescription"))
     pages, page = [], 0
@@ -43,13 +59,13 @@ def list_pages(path: Path) -> list[int]:
         raise InputError(
             f"this ImageJ stack lists 1 of its {claimed[1]} pages: save it as BigTIFF or as files"
         )
-    return pages or [0]
+    return [*pages, page] if _continues_after(path, page) else pages or [0]
 
 
 def read_page(reader: Any, page: int) -> Picture:
     """Read one page from an open file."""
     if not reader.seek_subimage(page, 0):
-        raise InputError(f"the file is damaged or truncated ({reader.geterror()})")
+        raise InputError(f"the file is damaged or truncated from here on ({reader.geterror()})")
     spec = reader.spec()
     attributes = openimageio.attributes_of(spec)
     photometric = attributes.get("tiff:PhotometricInterpretation")
@@ -57,6 +73,9 @@ def read_page(reader: Any, page: int) -> Picture:
         raise InputError(
             f"a {_UNREADABLE[photometric]} TIFF cannot be read: convert it to an RGB TIFF or EXR"
         )
+    interleaved_doubles = spec.format.size() == 8 and attributes.get("planarconfig") != "separate"
+    if interleaved_doubles and (spec.tile_width or spec.height == 1):  # OpenImageIO returns garbage.
+        raise InputError("a 64-bit TIFF in tiles or of one row cannot be read: save it as float32")
     image = openimageio.read_pixels(reader)
     # OpenImageIO inverts only what it returns as 8 bits.
     if photometric == _WHITE_IS_ZERO and image.dtype.kind == "u" and image.itemsize > 1:
@@ -79,3 +98,4 @@ def write(path: Path, picture: Picture) -> None:
     if picture.attributes:
         settings["ImageDescription"] = json.dumps({"fastintrinsic": dict(picture.attributes)})
     openimageio.write(path, picture.data, picture.data.dtype.newbyteorder("="), settings)
+    openimageio.check_last_row(path, len(picture.data))
