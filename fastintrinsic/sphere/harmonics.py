@@ -1,75 +1,218 @@
-"""Spherical harmonic analysis and synthesis of real maps."""
+"""Spherical harmonic analysis and synthesis of real maps.
 
-from collections.abc import Iterator
+Harmonics are complex and orthonormal, with the Condon-Shortley sign, as `scipy.special.sph_harm_y`.
+Coefficients are indexed ``[l, m]`` or ``[l, m, channel]`` for ``0 <= m <= l``; a real map's negative orders
+follow from ``a[l, -m] = (-1)**m * conj(a[l, m])``.
+"""
+
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastintrinsic.ops.arrays import real_array, working_dtype
+from fastintrinsic.kernels.degree_power import degree_power
+from fastintrinsic.ops.arrays import kernel_input, real_array, working_dtype
 from fastintrinsic.runtime.errors import InputError
+from fastintrinsic.runtime.threads import thread_count
+from fastintrinsic.sphere.environment import EnvironmentMap
+from fastintrinsic.sphere.harmonic_transforms import analysis_for, synthesis_for
+from fastintrinsic.sphere.projections import MAX_PIXELS
+
+MAX_DEGREE = 8191
+MAX_SIDE = 2**17
+
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
-def _legendre(lmax: int, height: int) -> Iterator[np.ndarray]:
-    """For each degree, the normalised Legendre functions of every order on every ring."""
-    theta = (np.arange(height) + 0.5) * np.pi / height
-    order = np.arange(lmax + 1)[:, None]
-    current, previous = np.zeros((2, lmax + 1, height))
-    sectoral, below = np.full(height, (4 * np.pi) ** -0.5), np.zeros_like(order)
-    for degree in range(lmax + 1):
-        step = np.sqrt(np.maximum(degree**2 - order**2, 1) / abs(4 * degree**2 - 1))
-        current, previous, below = (np.cos(theta) * current - below * previous) / step, current, step
-        below[degree] = 0
-        current[degree] = sectoral
-        sectoral = -sectoral * np.sqrt(1 + 0.5 / (degree + 1)) * np.sin(theta)
-        yield current
+def whole_number(value: Any, name: str, least: int, most: int) -> int:
+    """Validate the integer argument called ``name``."""
+    if not (isinstance(value, (int, np.integer)) and least <= value <= most):
+        raise InputError(f"{name}={value!r}: give a whole number from {least} to {most}")
+    return int(value)
 
 
-def sh_analyze(environment: Any, lmax: int, *, threads: int | None = None) -> np.ndarray:
-    """The coefficients ``[l, m(, channel)]`` of an environment map or a lat-long array."""
-    if hasattr(environment, "projection"):
-        environment = environment.to("latlong").data
+def complex_array(value: ArrayLike, name: str) -> np.ndarray:
+    """View the argument called ``name`` as an array of real or complex numbers, without copying it."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InputError(f"{name} is not a rectangular array: {error}") from error
+    if array.dtype.kind not in "iufc":
+        raise InputError(f"{name} has dtype {array.dtype}: give an array of numbers")
+    return array
+
+
+def coefficient_table(coefficients: ArrayLike) -> np.ndarray:
+    """View an argument as coefficients ``[l, m(, channel)]``, without copying it."""
+    table = complex_array(coefficients, "coefficients")
+    shape = table.shape
+    if len(shape) not in (2, 3) or shape[0] != shape[1] or 0 in shape:
+        raise InputError(
+            f"coefficients has shape {shape}: give (lmax + 1, lmax + 1[, C]), "
+            "or convert them with sh_from_real, sh_from_healpy or sh_from_pyshtools"
+        )
+    if shape[0] > MAX_DEGREE + 1:
+        raise InputError(f"coefficients reach degree {shape[0] - 1}: the limit is {MAX_DEGREE}")
+    return table
+
+
+def check_finite(values: np.ndarray) -> None:
+    """Refuse coefficients that are, or that gave, these values unless all are finite."""
+    if not np.isfinite(values).all():
+        raise InputError("coefficients has NaN or infinite values: give finite ones")
+
+
+def precision_of(table: np.ndarray) -> np.dtype:
+    """The real dtype that these coefficients are computed in."""
+    return _DOUBLE if table.dtype.char in "dgDG" else _SINGLE
+
+
+def highest_degree(shape: tuple[int, ...]) -> int:
+    """The highest ``lmax`` that a lat-long map of this shape can be analysed to."""
+    return min(shape[0] - 1, (shape[1] - 1) // 2, MAX_DEGREE)
+
+
+def latlong_pixels(environment: ArrayLike) -> np.ndarray:
+    """View an argument as a lat-long array ``(H, W[, C])``."""
     pixels = real_array(environment, "environment")
-    height, width = pixels.shape[:2]
-    if not 0 <= lmax < min(height, width / 2):
-        raise InputError(f"lmax={lmax}: a {height}x{width} map needs lmax < min(height, width / 2)")
-    if not np.isfinite(pixels).all():
-        raise InputError("environment has NaN or infinite pixels: mask or replace them")
-    order = np.arange(lmax + 1)[:, None]
-    rings = np.fft.rfft(pixels.reshape(height, width, -1).astype(float), axis=1)[:, : lmax + 1].conj()
-    rings *= np.exp(-1j * order * (np.pi - np.pi / width)) * 2 * np.pi / width
-    if 2 * lmax >= height:
-        circle = np.fft.fft(np.concatenate([rings, rings[::-1] * (-1) ** order]), axis=0)
-        frequency = np.arange(1 - height, height)
-        padded = np.zeros((4 * height, *rings.shape[1:]), complex)
-        padded[frequency] = circle[frequency] * np.exp(-0.25j * np.pi * frequency / height)[:, None, None]
-        height *= 2
-        rings = 2 * np.fft.ifft(padded, axis=0)[:height]
-    even = np.arange(0, height, 2)
-    series = np.zeros(2 * height, complex)
-    series[even] = np.where(even, 2, 1) / (1 - even**2) * np.exp(-0.5j * np.pi * even / height)
-    rings = (rings * np.fft.fft(series)[:height, None, None].real * 2 / height).transpose(1, 0, 2).copy()
-    result = np.array([(values[:, None] @ rings.view(float))[:, 0] for values in _legendre(lmax, height)])
-    dtype = np.result_type(working_dtype(pixels.dtype), np.complex64)
-    return result.view(complex).reshape(lmax + 1, lmax + 1, *pixels.shape[2:]).astype(dtype)
+    shape = pixels.shape
+    if len(shape) not in (2, 3) or 0 in shape or shape[0] > MAX_SIDE or shape[1] > MAX_SIDE:
+        raise InputError(
+            f"environment has shape {shape}: give an EnvironmentMap, or a lat-long array (H, W[, C]) with "
+            f"sides from 1 to {MAX_SIDE}"
+        )
+    return pixels
+
+
+def as_latlong(environment: EnvironmentMap, threads: int | None) -> EnvironmentMap:
+    """The map itself, or a lat-long map with about its detail."""
+    return environment if environment.projection == "latlong" else environment.to("latlong", threads=threads)
+
+
+def _analyze(
+    pixels: np.ndarray, keep: np.ndarray | None, lmax: int, threads: int | None
+) -> np.ndarray | None:
+    """The coefficients of the kept pixels, or None when one of those is NaN or infinite."""
+    shape, dtype = pixels.shape, working_dtype(pixels.dtype)
+    if lmax >= shape[0] or 2 * lmax >= shape[1]:
+        raise InputError(
+            f"lmax={lmax} is more than {shape[0]} rings of {shape[1]} pixels hold: give at most "
+            f"{highest_degree(shape)}"
+        )
+    table = analysis_for(shape, lmax, dtype).analyze(pixels, keep, threads)
+    if table is None and all(
+        np.isfinite(row if keep is None else row[keep[y]]).all() for y, row in enumerate(pixels)
+    ):
+        table = _narrowed(
+            analysis_for(shape, lmax, _DOUBLE).analyze(pixels, keep, threads), dtype, "environment"
+        )
+    return table
+
+
+def _narrowed(result: np.ndarray | None, dtype: np.dtype, name: str) -> np.ndarray:
+    """Cast back a result whose values were too large to work on in ``dtype``."""
+    if result is None or np.abs(result).max() > np.finfo(dtype).max:
+        raise InputError(f"{name} has values so large that the result overflows {dtype}: scale them down")
+    return result.astype(np.result_type(dtype, np.complex64) if result.dtype.kind == "c" else dtype)
+
+
+def _analyze_environment(environment: EnvironmentMap, lmax: int, threads: int | None) -> np.ndarray:
+    latlong = as_latlong(environment, threads)
+    table = _analyze(latlong.data, latlong.mask, lmax, threads)
+    if table is None or latlong is not environment:
+        broken = environment.geometry.inside() & ~environment.valid()
+        if count := np.count_nonzero(broken if environment.mask is None else broken & environment.mask):
+            warnings.warn(
+                f"NaN or infinite pixels count as 0: {count:,} of them", RuntimeWarning, stacklevel=3
+            )
+    if table is None:
+        table = _analyze(latlong.data, latlong.valid(), lmax, threads)
+    assert table is not None
+    return table
+
+
+def sh_analyze(
+    environment: EnvironmentMap | ArrayLike, lmax: int, *, threads: int | None = None
+) -> np.ndarray:
+    """The spherical harmonic coefficients of a map, up to and including degree ``lmax``.
+
+    It inverts `sh_synthesize` to rounding for every ``lmax < min(H, W / 2)``, and refuses more.
+
+    Args:
+        environment: a lat-long array (H, W[, C]) of finite values, or an `EnvironmentMap` in any projection.
+            A map's masked and uncovered directions count as 0, as do its NaN and infinite pixels, with a
+            warning. For the power spectrum of a partial sphere, use `sh_spectrum`.
+        lmax: the highest degree.
+        threads: by default all CPUs.
+
+    Returns:
+        (lmax + 1, lmax + 1[, C]), indexed ``[l, m]`` and 0 where ``m > l``; complex128 for a float64 map and
+        complex64 for any other.
+
+    Example:
+        >>> coefficients = sh_analyze(np.ones((16, 32)), 2)
+        >>> round(float(coefficients[0, 0].real ** 2 / np.pi), 9)
+        4.0
+    """
+    lmax = whole_number(lmax, "lmax", 0, MAX_DEGREE)
+    if threads is not None:
+        thread_count(threads)
+    if isinstance(environment, EnvironmentMap):
+        return _analyze_environment(environment, lmax, threads)
+    table = _analyze(latlong_pixels(environment), None, lmax, threads)
+    if table is None:
+        raise InputError(
+            "environment has NaN or infinite pixels: replace them, or pass EnvironmentMap(array) to leave them out"
+        )
+    return table
 
 
 def sh_synthesize(
     coefficients: ArrayLike, height: int, width: int | None = None, *, threads: int | None = None
 ) -> np.ndarray:
-    """The lat-long map ``(height, width[, C])`` of coefficients; ``width`` is twice ``height`` by default."""
-    table = np.asarray(coefficients)
-    lmax, width = len(table) - 1, width or 2 * height
-    if lmax >= width / 2:
-        raise InputError(f"width={width}: degree {lmax} needs a width above {2 * lmax}")
-    rows = zip(_legendre(lmax, height), table.reshape(lmax + 1, lmax + 1, -1), strict=True)
-    rings = sum(values.T[..., None] * row for values, row in rows)
-    rings = rings * np.exp(1j * np.arange(lmax + 1)[:, None] * (np.pi - np.pi / width))
-    pixels = np.fft.irfft(rings.conj(), width, axis=1, norm="forward")
-    return pixels.reshape(height, width, *table.shape[2:]).astype(working_dtype(table.real.dtype))
+    """The lat-long map with these coefficients, sampled at its pixels' centres.
+
+    Args:
+        coefficients: (lmax + 1, lmax + 1[, C]), indexed ``[l, m]``. The entries with ``m > l`` and the
+            imaginary parts at ``m = 0`` are not read.
+        height: in pixels. A map with ``height <= lmax`` is sampled exactly too, and so is aliased.
+        width: by default twice the height.
+        threads: by default all CPUs.
+
+    Returns:
+        (height, width[, C]); float64 for complex128 or float64 coefficients, and float32 for any others.
+
+    Example:
+        >>> sh_synthesize(np.array([[np.sqrt(4 * np.pi)]]), 1).round(9)
+        array([[1., 1.]])
+    """
+    table, height = coefficient_table(coefficients), whole_number(height, "height", 1, MAX_SIDE)
+    width = 2 * height if width is None else whole_number(width, "width", 1, MAX_SIDE)
+    if height * width > MAX_PIXELS:
+        raise InputError(f"height={height} and width={width}: give at most {MAX_PIXELS:,} pixels")
+    if threads is not None:
+        thread_count(threads)
+    shape, lmax, dtype = (height, width, *table.shape[2:]), len(table) - 1, precision_of(table)
+    pixels = synthesis_for(shape, lmax, dtype).synthesize(table, threads)
+    if pixels is None:
+        check_finite(table[np.tril_indices(lmax + 1)])
+        pixels = _narrowed(
+            synthesis_for(shape, lmax, _DOUBLE).synthesize(table, threads), dtype, "coefficients"
+        )
+    return pixels
 
 
 def sh_power(coefficients: ArrayLike) -> np.ndarray:
-    """The mean power per coefficient at each degree, ``(lmax + 1[, C])``."""
-    power = np.abs(np.asarray(coefficients, complex)) ** 2
-    return ((2 * power.sum(axis=1) - power[:, 0]).T / (2 * np.arange(len(power)) + 1)).T
+    """The mean of ``|a[l, m]|**2`` over the ``2l + 1`` orders of each degree, as float64 (lmax + 1[, C]).
+
+    Example:
+        >>> sh_power([[3, 0], [1, 1j]])
+        array([9., 1.])
+    """
+    table = coefficient_table(coefficients)
+    planes = kernel_input(table, np.result_type(precision_of(table), np.complex64))
+    power = np.empty(table.shape[1:])
+    degree_power(planes.reshape(len(table), len(table), -1), power.reshape(len(table), -1))
+    check_finite(power)
+    return power

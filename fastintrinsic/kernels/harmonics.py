@@ -1,0 +1,206 @@
+"""Spherical harmonic analysis and synthesis, as a chain of three stages.
+
+Analysis transforms each ring in longitude (`ring_spectra`), moves each order to about ``lmax + 1`` rings
+(`meridians`), and sums Legendre functions over those (`legendre`). Synthesis runs the chain backwards. The
+first stage works on groups of rings and the others on blocks of orders, so a call takes a range of each:
+threads pass one range at a time, and a small map passes both at once.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastintrinsic.kernels.complex_vectors import load_complex
+from fastintrinsic.kernels.legendre import (
+    COSINE,
+    RING_REGISTERS,
+    SEED_SCALE,
+    LegendrePlan,
+    sum_over_degrees,
+    sum_over_rings,
+)
+from fastintrinsic.kernels.meridians import Meridian, parities, reflect, resample, slot
+from fastintrinsic.kernels.ring_spectra import RingPlan, orders_to_rings, rings_to_orders, spectra_start
+from fastintrinsic.kernels.vectors import VECTOR_BYTES, lanes, splat, store, total
+from fastintrinsic.runtime.jit import inline, kernel
+
+
+class HarmonicPlan(NamedTuple):
+    """Every table for one shape of map and one ``lmax``. It is only read, so threads share it."""
+
+    longitude: RingPlan
+    pixels: Meridian  # The map's own rings.
+    quadrature: Meridian  # The same, or more when Fejér's rule would not be exact on those.
+    compact: Meridian  # The rings of the Legendre sums.
+    weights: np.ndarray  # For each slot of `quadrature`, with every constant factor of analysis.
+    legendre: LegendrePlan
+    buffer_size: int  # The scratch of a block is four buffers of this many items.
+
+
+@inline
+def _first_aligned(array: np.ndarray) -> int:
+    return -np.intp(array.ctypes.data) % VECTOR_BYTES // array.itemsize
+
+
+@inline
+def _buffers(plan: HarmonicPlan, scratch: np.ndarray) -> Any:
+    size = plan.buffer_size
+    return scratch, scratch[size:], scratch[2 * size :], scratch[3 * size :]
+
+
+@inline
+def _clear_degrees(plan: LegendrePlan, block: int, degrees: np.ndarray) -> None:
+    for item in range((2 * (plan.starts[block + 1] - plan.starts[block]) + 1) * 2 * lanes(degrees)):
+        degrees[item] = 0
+
+
+@inline
+def _weigh_and_compact(
+    plan: HarmonicPlan, orders: np.ndarray, values: np.ndarray, result: np.ndarray
+) -> None:
+    """Apply the quadrature's weights to a block's rings, and move them to the compact rings."""
+    height, parity, size = plan.pixels.fft.length, parities(values), 2 * lanes(values)
+    upsampled = len(plan.weights) > height
+    for ring in range(height):
+        place = slot(ring, height)
+        value = reflect(load_complex(orders, ring * size), ring, parity)
+        store(values, plan.pixels.fft.places[0, place], value if upsampled else value * plan.weights[place])
+    if upsampled:
+        resample(plan.pixels, values, plan.quadrature, result, height)
+        places = plan.quadrature.fft.places
+        for place in range(len(plan.weights)):
+            store(values, places[0, place], load_complex(result, places[1, place]) * plan.weights[place])
+    resample(plan.quadrature, values, plan.compact, result, plan.legendre.lmax + 1)
+
+
+@inline
+def _analyze_block(plan: HarmonicPlan, block: int, orders: np.ndarray, scratch: np.ndarray) -> None:
+    """Turn a block's rings into coefficients in the last buffer, `SEED_SCALE` times too large."""
+    values, compact, states, degrees = _buffers(plan, scratch)
+    legendre, places, rings = plan.legendre, plan.compact.fft.places[1], plan.compact.fft.length
+    parity, count = parities(scratch), lanes(scratch)
+    _weigh_and_compact(plan, orders, values, compact)
+    _clear_degrees(legendre, block, degrees)
+    for chunk in range(len(legendre.chunks) - 1):
+        for ring in range(legendre.chunks[chunk], legendre.chunks[chunk + 1]):
+            start, opposite = (ring - legendre.chunks[chunk]) * RING_REGISTERS * count, rings - 1 - ring
+            north = reflect(load_complex(compact, places[slot(ring, rings)]), ring, parity)
+            south = reflect(load_complex(compact, places[slot(opposite, rings)]), opposite, parity)
+            store(states, start, north + south)
+            store(states, start + 2 * count, (north - south) * legendre.rings[ring, COSINE])
+            store(states, start + 4 * count, load_complex(legendre.seeds, (block, ring, 0)))
+        sum_over_rings(legendre, block, chunk, states, degrees)
+
+
+@inline
+def _synthesize_block(plan: HarmonicPlan, block: int, orders: np.ndarray, scratch: np.ndarray) -> bool:
+    """Turn the coefficients in the last buffer into a block's rings. Returns whether they are finite."""
+    values, compact, states, degrees = _buffers(plan, scratch)
+    legendre, places, rings = plan.legendre, plan.compact.fft.places[0], plan.compact.fft.length
+    parity, count, scale = parities(scratch), lanes(scratch), 1 / (2 * rings * SEED_SCALE)
+    zero = check = splat(0, parity)
+    for chunk in range(len(legendre.chunks) - 1):
+        for ring in range(legendre.chunks[chunk], legendre.chunks[chunk + 1]):
+            start = (ring - legendre.chunks[chunk]) * RING_REGISTERS * count
+            store(states, start, zero)
+            store(states, start + 2 * count, zero)
+            store(states, start + 4 * count, load_complex(legendre.seeds, (block, ring, 0)))
+        sum_over_degrees(legendre, block, chunk, degrees, states)
+        for ring in range(legendre.chunks[chunk], legendre.chunks[chunk + 1]):
+            start, opposite = (ring - legendre.chunks[chunk]) * RING_REGISTERS * count, rings - 1 - ring
+            even = load_complex(states, start) * scale
+            odd = load_complex(states, start + 2 * count) * scale * legendre.rings[ring, COSINE]
+            store(compact, places[slot(ring, rings)], reflect(even + odd, ring, parity))
+            store(compact, places[slot(opposite, rings)], reflect(even - odd, opposite, parity))
+            check += (even + odd) * 0
+    resample(plan.compact, compact, plan.pixels, values, legendre.lmax + 1)
+    height, places = plan.pixels.fft.length, plan.pixels.fft.places[1]
+    for row in range(len(plan.longitude.rows)):
+        ring = min(row, height - 1)
+        store(
+            orders, row * 2 * count, reflect(load_complex(values, places[slot(ring, height)]), ring, parity)
+        )
+    return total(check) == 0
+
+
+@inline
+def _write_block(lmax: int, block: int, degrees: np.ndarray, table: np.ndarray, channels: int) -> bool:
+    """Copy a block from rows of ``l - m`` to the flat ``table[l, m]``. Returns whether it is finite."""
+    count = lanes(degrees)
+    first, check = block * count, splat(0, load_complex(degrees, 0))
+    for above in range(lmax + 1 - first):
+        value = load_complex(degrees, above * 2 * count) * (1 / SEED_SCALE)
+        store(degrees, above * 2 * count, value)
+        check += value * 0
+        if block == 0:
+            degrees[above * 2 * count + count] = 0  # Order 0 is real.
+    for degree in range(first, lmax + 1):
+        for lane in range(min(count, degree + 1 - first)):
+            item = np.uintp((degree - first - lane) * 2 * count + lane)
+            place = np.uintp((degree * (lmax + 1) + first + lane) * channels)
+            table[place] = complex(degrees[item], degrees[item + np.uintp(count)])
+    return total(check) == 0
+
+
+@inline
+def _read_block(lmax: int, block: int, table: np.ndarray, channels: int, degrees: np.ndarray) -> None:
+    count = lanes(degrees)
+    first = block * count
+    for degree in range(first, lmax + 1):
+        for lane in range(min(count, degree + 1 - first)):
+            item = np.uintp((degree - first - lane) * 2 * count + lane)
+            value = table[np.uintp((degree * (lmax + 1) + first + lane) * channels)]
+            degrees[item], degrees[item + np.uintp(count)] = value.real, value.imag if first + lane else 0
+
+
+@kernel
+def analyze(
+    plan: HarmonicPlan,
+    pixels: np.ndarray,
+    table: np.ndarray,
+    spectra: np.ndarray,
+    scratch: np.ndarray,
+    ranges: tuple[int, int, int, int],
+) -> bool:
+    """Transform a range of rings into ``spectra``, then a range of blocks from there into ``table``.
+
+    ``pixels`` starts at the first of those rings. Returns whether the coefficients are finite.
+    """
+    first_ring, last_ring, first_block, last_block = ranges
+    spectra, scratch = spectra[_first_aligned(spectra) :], scratch[_first_aligned(scratch) :]
+    degrees, channels, finite = _buffers(plan, scratch)[3], plan.longitude.channels, True
+    for ring in range(first_ring, last_ring, 2 * lanes(scratch)):
+        rings_to_orders(plan.longitude, pixels, plan.longitude.rows[first_ring], ring, spectra, scratch)
+    for block in range(first_block, last_block):
+        for channel in range(channels):
+            orders = spectra[spectra_start(plan.longitude, channel, block * lanes(scratch)) :]
+            _analyze_block(plan, block, orders, scratch)
+            finite &= _write_block(plan.legendre.lmax, block, degrees, table[channel:], channels)
+    return finite
+
+
+@kernel
+def synthesize(
+    plan: HarmonicPlan,
+    table: np.ndarray,
+    pixels: np.ndarray,
+    spectra: np.ndarray,
+    scratch: np.ndarray,
+    ranges: tuple[int, int, int, int],
+) -> bool:
+    """Transform a range of blocks into ``spectra``, then a range of rings from there into ``pixels``.
+
+    Returns whether the blocks gave finite values.
+    """
+    first_ring, last_ring, first_block, last_block = ranges
+    spectra, scratch = spectra[_first_aligned(spectra) :], scratch[_first_aligned(scratch) :]
+    degrees, channels, finite = _buffers(plan, scratch)[3], plan.longitude.channels, True
+    for block in range(first_block, last_block):
+        for channel in range(channels):
+            _clear_degrees(plan.legendre, block, degrees)
+            _read_block(plan.legendre.lmax, block, table[channel:], channels, degrees)
+            orders = spectra[spectra_start(plan.longitude, channel, block * lanes(scratch)) :]
+            finite &= _synthesize_block(plan, block, orders, scratch)
+    for ring in range(first_ring, last_ring, 2 * lanes(scratch)):
+        orders_to_rings(plan.longitude, spectra, ring, pixels, scratch)
+    return finite
