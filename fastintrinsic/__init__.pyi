@@ -15,6 +15,13 @@ from .sequence.accumulator import Accumulator as Accumulator
 from .sequence.decompose import decompose as decompose
 from .sequence.result import load as load
 from .sequence.windows import decompose_windows as decompose_windows
+from .sphere.coefficients import sh_from_healpy as sh_from_healpy
+from .sphere.coefficients import sh_from_pyshtools as sh_from_pyshtools
+from .sphere.coefficients import sh_from_real as sh_from_real
+from .sphere.coefficients import sh_rotate as sh_rotate
+from .sphere.coefficients import sh_to_healpy as sh_to_healpy
+from .sphere.coefficients import sh_to_pyshtools as sh_to_pyshtools
+from .sphere.coefficients import sh_to_real as sh_to_real
 from .sphere.environment import EnvironmentMap as EnvironmentMap
 from .sphere.files import read_environment as read_environment
 from .sphere.files import write_environment as write_environment
@@ -23,6 +30,9 @@ from .sphere.harmonics import sh_power as sh_power
 from .sphere.harmonics import sh_synthesize as sh_synthesize
 from .sphere.lighting import Sun as Sun
 from .sphere.projections import Y_UP as Y_UP
+from .sphere.spectra import sh_slope as sh_slope
+from .sphere.spectra import sh_spectrum as sh_spectrum
+from .sphere.spectra import sh_window as sh_window
 from .sphere.statistics import illumination_statistics as illumination_statistics
 
 __version__: str
