@@ -84,16 +84,22 @@ class Intake:
 
     def settle(self) -> None:
         """Wait until the frames taken so far can be read."""
-        self.sequence.survey.check()
         try:
             if self.store:
                 self.store.settle()
         except ScratchFull as full:
             self._overflow(full)
 
+    def forget(self, before: int) -> None:
+        """Drop the frames before a position."""
+        if before > self.sequence.survey.start:
+            self.sequence.survey.forget(before)
+            if self.store:
+                self.store.forget(before)
+
     def _overflow(self, full: ScratchFull) -> None:
         seen, expected = len(self.sequence.survey), 0 if self._windowed else self.sequence.source.count or 0
-        needed = f"at least {format_size(max(seen, expected) * self.sequence.budget.format.nbytes)}"
+        needed = f"more than {format_size(max(full.capacity, expected * self.sequence.budget.format.nbytes))}"
         self._give_up_storing(max(seen, expected), full.capacity, needed)
 
     def close(self) -> None:
@@ -132,6 +138,7 @@ def ingest(
                     del batch
             better = _better_format(decoder, len(intake.sequence.survey))
             if better in (None, decoder.format):
+                intake.sequence.survey.check()
                 intake.settle()
                 yield intake.sequence
                 return

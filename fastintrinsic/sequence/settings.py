@@ -78,11 +78,17 @@ class Settings:
             bank: tuple[Filter, ...] = filter_bank(self.filters)
             checked["filters"] = None if bank == filter_bank("forward") else bank
         self.__dict__.update(checked)
+        if self.filters is not None and self.method != "median":
+            raise InputError(f'method={self.method!r} takes no filters: use them with method="median"')
 
     @property
     def estimator(self) -> Estimator:
         """What ``method`` and ``filters`` stand for."""
-        return METHODS[self.method]
+        if self.filters is None:
+            return METHODS[self.method]
+        from fastintrinsic.sequence.filter_estimator import filter_estimator
+
+        return filter_estimator(self.filters)
 
     def to_json(self) -> dict[str, Any]:
         """The settings as JSON values, with the mask as whether there is one."""
@@ -119,3 +125,11 @@ class Resources:
     ) -> "Resources":
         """Validate the options, and fill in their defaults from the machine."""
         return cls(memory_budget(memory), thread_count(threads), **others)
+
+
+def split_options(options: dict[str, Any]) -> tuple[Settings, Resources]:
+    """Validate the keyword arguments of `fastintrinsic.decompose`."""
+    costs = {field.name: options[field.name] for field in fields(Resources) if field.name in options}
+    return Settings(**{name: options[name] for name in options.keys() - costs}), Resources.from_options(
+        **costs
+    )

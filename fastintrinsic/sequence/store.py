@@ -51,7 +51,7 @@ class FrameStore:
         self._length = math.ceil(count / math.ceil(count / max(longest, 1)))
         self._groups: list[_Group] = []
         self._resident: list[_Group] = []
-        self._held = 0
+        self._first = self._held = 0
         self._file: ScratchFile | None = None
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[np.ndarray] | None = None
@@ -87,9 +87,8 @@ class FrameStore:
     def _open_group(self, last: _Group | None) -> _Group:
         """Start a group in new memory if the budget has room, or else in that of one which has gone to disk."""
         start, channels = last.start + last.filled if last else 0, self.budget.format.channels
-        count = start - self._groups[0].start if last else 0
         size = self._size(channels)
-        memory = self._shrink_to(self.budget.store_bytes(max(count, self._expected)) - size)
+        memory = self._shrink_to(self.budget.store_bytes(max(start - self._first, self._expected)) - size)
         if memory is None or memory.nbytes != size:
             memory = np.empty(size, np.uint8)
         elif self._resident and self.budget.resources.threads > 1:
@@ -133,7 +132,7 @@ class FrameStore:
         """Finish writing, and leave room for tiles. Frames can be read after this."""
         self._finish_writing()
         last = self._groups[-1]
-        self._shrink_to(self.budget.store_bytes(last.start + last.filled - self._groups[0].start))
+        self._shrink_to(self.budget.store_bytes(last.start + last.filled - self._first))
 
     def _put(self, group: _Group, slot: int, frames: np.ndarray) -> None:
         whole = self.budget.grid.frame
@@ -218,6 +217,7 @@ class FrameStore:
 
     def forget(self, before: int) -> None:
         """Free the groups whose frames all lie before a position. The last one stays, to go on from."""
+        self._first = before
         while len(self._groups) > 1 and self._groups[1].start <= before:
             group = self._groups.pop(0)
             if group.memory is not None:

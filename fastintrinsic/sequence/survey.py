@@ -26,6 +26,11 @@ class Survey:
         return len(self.indices)
 
     @property
+    def end(self) -> int:
+        """The position of the next frame."""
+        return self.start + len(self)
+
+    @property
     def summaries(self) -> np.ndarray:
         """What screening keeps of each frame."""
         return np.frombuffer(bytes(self._summaries), screening.SUMMARY)
@@ -51,14 +56,14 @@ class Survey:
             self._previews = {
                 at: small for at, small in self._previews.items() if at % self._preview_stride == 0
             }
-        first, step = self.start + len(self), -(-max(batch.frames.shape[1:3]) // PREVIEW_SIDE)
+        first, step = self.end, -(-max(batch.frames.shape[1:3]) // PREVIEW_SIDE)
         for row in range(-first % self._preview_stride, len(batch), self._preview_stride):
             if not batch.reasons[row]:
                 self._previews[first + row] = batch.frames[row, ::step, ::step].copy()
 
-    def forget(self, count: int) -> None:
-        """Drop the earliest frames."""
-        self.start += count
+    def forget(self, before: int) -> None:
+        """Drop the frames before a position."""
+        count, self.start = before - self.start, before
         del self.indices[:count], self.names[:count], self.reasons[:count]
         del self._summaries[: count * screening.SUMMARY.itemsize], self._scales[: count * 8]
         self.shifts = {at: shift for at, shift in self.shifts.items() if at >= self.start}

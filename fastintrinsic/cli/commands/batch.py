@@ -1,0 +1,39 @@
+"""``fastintrinsic batch``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fastintrinsic.cli.groups import with_groups
+from fastintrinsic.cli.options import OutputFolder
+from fastintrinsic.cli.sequence_options import ArchiveOptions, EstimateOptions
+
+
+@with_groups
+def command(
+    cameras: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="CAMERA...", help="A folder or a video for each camera, or one folder that holds them."
+        ),
+    ],
+    output: OutputFolder,
+    estimate: EstimateOptions,
+    archive: ArchiveOptions,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None,
+) -> None:
+    """Decompose many cameras, each into a folder of its own. Finished ones are skipped."""
+    from fastintrinsic.report.batch import run_batch
+
+    counts = dict.fromkeys(("done", "skipped", "failed"), 0)
+    for outcome in run_batch(cameras, output, estimate.keywords() | archive.keywords(), scheduler):
+        counts[outcome.status] += 1
+        line = typer.format_filename(f"{outcome.camera}: {outcome.status}: {outcome.detail}")
+        print(line, file=sys.stderr if outcome.status == "failed" else sys.stdout, flush=True)
+    print(", ".join(f"{count} {status}" for status, count in counts.items()))
+    if counts["failed"]:
+        raise typer.Exit(1)

@@ -1,0 +1,82 @@
+"""Decomposing files into an output folder, without reading outputs as frames or writing over inputs."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fastintrinsic.io.sources import FrameSource, open_source
+from fastintrinsic.report.outputs import FILES, holds_outputs, write_outputs
+from fastintrinsic.runtime.errors import InputError
+from fastintrinsic.sequence.decompose import decompose
+from fastintrinsic.sequence.result import Decomposition
+from fastintrinsic.sequence.windows import decompose_windows
+
+_WINDOW_PREFIX = "window_"
+
+
+@dataclass(frozen=True)
+class FolderJob:
+    """``sources`` are paths and globs, and ``options`` the arguments of `decompose`."""
+
+    sources: Sequence[str]
+    folder: Path
+    options: dict[str, Any]
+    window: int | None = None
+    step: int | None = None
+
+    def _earlier_outputs(self) -> list[Path]:
+        windows = [each for each in self.folder.glob(f"{_WINDOW_PREFIX}*") if holds_outputs(each)]
+        return windows + [self.folder / name for name in FILES if holds_outputs(self.folder)]
+
+    def _refuse_overwriting(self, inputs: Sequence[str | os.PathLike]) -> None:
+        folder = self.folder.resolve()
+        parents = {parent: Path(parent).resolve() for parent in {os.path.split(file)[0] for file in inputs}}
+        for file in inputs:
+            parent, name = os.path.split(file)
+            path = Path(file).resolve() if Path(file).is_symlink() else parents[parent] / name
+            top = path.parts[len(folder.parts)] if path.is_relative_to(folder) else ""
+            if top in FILES or (self.window and top.startswith(_WINDOW_PREFIX)):
+                raise InputError(
+                    f"{file} is an input, and would be overwritten: choose another output folder"
+                )
+
+    def open(self) -> FrameSource:
+        """The frames. Earlier outputs are not among them, even if the shell's own glob has named them."""
+        mask = [self.options["mask"]] if self.options.get("mask") else []
+        excluded = [self.folder, *self._earlier_outputs(), *mask]
+        real = {Path(path).resolve() for path in excluded}
+        names = {path.name for path in real}
+        sources = [
+            each for each in self.sources if Path(each).name not in names or Path(each).resolve() not in real
+        ]
+        source = open_source(
+            sources or list(self.sources),
+            selection=self.options.get("selection"),
+            exclude=excluded,
+            threads=self.options.get("threads"),
+        )
+        self._refuse_overwriting([*source.files, *mask])
+        return source
+
+    def run(self, source: FrameSource) -> Iterator[tuple[Decomposition, Path]]:
+        """Decompose the `open` frames, and yield each result and its folder once it is written."""
+        if self.step is not None and self.window is None:
+            raise InputError(f"--step {self.step} needs --window")
+        existing = next(each for each in (self.folder, *self.folder.absolute().parents) if each.exists())
+        try:
+            tempfile.TemporaryFile(dir=existing).close()  # Before hours of work, not after.
+        except OSError as error:
+            raise InputError(f"{existing}: {error.strerror}; choose another output folder") from None
+        if self.window is None:
+            yield self._write(decompose(source, **self.options), self.folder)
+            return
+        for result in decompose_windows(source, size=self.window, step=self.step, **self.options):
+            first, last = result.report.indices[[0, -1]]
+            yield self._write(result, self.folder / f"{_WINDOW_PREFIX}{first:06d}-{last:06d}")
+
+    def _write(self, result: Decomposition, folder: Path) -> tuple[Decomposition, Path]:
+        write_outputs(result, folder)
+        return result, folder
