@@ -29,6 +29,7 @@ from fastintrinsic.kernels.projections import (
     position,
 )
 from fastintrinsic.kernels.vectors import (
+    VECTOR_BYTES,
     convert,
     floor,
     gather,
@@ -38,17 +39,24 @@ from fastintrinsic.kernels.vectors import (
     load_first,
     load_lanes,
     mask_bits,
+    prefetch,
+    deinterleave,
     minimum,
     select,
     splat,
     store,
     store_first,
 )
+from fastintrinsic.kernels.vectors_maps import rgb_pair
 from fastintrinsic.runtime.jit import inline, kernel, subkernel
 
-RUN = 128
+RUN = 256
+WIDE = VECTOR_BYTES // 2  # Two registers of points at a time: the formulas are long chains of dependent steps.
+TILE_COLUMNS = 32
+TILE_ROWS = RUN // TILE_COLUMNS
 BAND = 32  # Rows that are drawn before moving right, so that neighbouring runs share cache lines.
-SLOTS = 4  # Channels that are blended at once.
+SLOTS = 4  # Values that hold an RGB pixel.
+PAIR = 8  # Values that hold two.
 _SPLAT_DENSITY = 3.0  # Points per target pixel and axis: a bright area then ripples by under 1%.
 _MOST_SPLAT_POINTS = 128
 
@@ -79,12 +87,19 @@ class Scratch(NamedTuple):
     pixels: np.ndarray  # (2, RUN) int32: each point's top left neighbour, or −1; how many points found data.
     samples: np.ndarray  # (SLOTS * (RUN + 1),), like the values.
     sums: np.ndarray  # The same in float64.
+    pairs: np.ndarray  # (2, 2 * RUN), like the values: a grey point's upper and lower neighbours.
+    doubts: np.ndarray  # uint64, one for each WIDE points: the bits of those that need care.
+
+
+@inline
+def _wide(points: np.ndarray, coordinate: int, k: int) -> Any:
+    return load_lanes(points, (coordinate, k), WIDE)
 
 
 @subkernel
 def _aim(grid: Grid, panel: int, points: np.ndarray, count: int) -> None:
-    for k in range(0, count, lanes(points)):
-        x, y, z = direction(grid, panel, load(points, (0, k)), load(points, (1, k)))
+    for k in range(0, count, WIDE):
+        x, y, z = direction(grid, panel, _wide(points, 0, k), _wide(points, 1, k))
         store(points, (0, k), x)
         store(points, (1, k), y)
         store(points, (2, k), z)
@@ -92,8 +107,8 @@ def _aim(grid: Grid, panel: int, points: np.ndarray, count: int) -> None:
 
 @subkernel
 def _locate(grid: Grid, points: np.ndarray, count: int) -> None:
-    for k in range(0, count, lanes(points)):
-        panel, row, column = position(grid, load(points, (0, k)), load(points, (1, k)), load(points, (2, k)))
+    for k in range(0, count, WIDE):
+        panel, row, column = position(grid, _wide(points, 0, k), _wide(points, 1, k), _wide(points, 2, k))
         store(points, (0, k), panel)
         store(points, (1, k), row)
         store(points, (2, k), column)
@@ -152,51 +167,86 @@ def _blend_carefully(source: Source, points: np.ndarray, k: int, samples: np.nda
 
 @subkernel
 def _find_neighbours(source: Source, scratch: Scratch, count: int) -> None:
-    grid, points = source.grid, scratch.points
-    last = (len(source.values) - SLOTS) // source.channels - grid.width - 1  # Loads read SLOTS values.
+    """Turn directions into each point's top left neighbour, or 0 if it needs care, and start fetching those."""
+    grid, points, pixels, channels = source.grid, scratch.points, scratch.pixels, source.channels
+    last = (len(source.values) - PAIR) // channels - grid.width  # Loads read PAIR values.
     middle = 0.5 * (grid.rows - 2)
     safe_radius = max(0.5 * grid.rows - 0.75, 0.0)  # Within it, all four neighbours are on the disc.
-    for k in range(0, count, lanes(points)):
-        row, column = load(points, (1, k)), load(points, (2, k))
+    for k in range(0, count, WIDE):
+        panel, row, column = position(grid, _wide(points, 0, k), _wide(points, 1, k), _wide(points, 2, k))
         top, left = floor(row), floor(column)
+        store(points, (0, k), panel)
+        store(points, (1, k), row)
+        store(points, (2, k), column)
         store(points, (3, k), row - top)
         store(points, (4, k), column - left)
         inner = (top >= 0) & (top < grid.rows - 1) & (left >= 0) & (left < grid.columns - 1)
         if is_disc(grid.kind):
             down, right = top - middle, left - middle
             inner &= down * down + right * right < safe_radius * safe_radius
-        pixel = convert(select(inner, top, 0), scratch.pixels) * grid.width
-        pixel += convert(select(inner, left, 0), scratch.pixels)
+        pixel = convert(select(inner, top, 0), pixels) * grid.width + convert(select(inner, left, 0), pixels)
         if len(grid.origins) > 1:
-            pixel += gather(grid.origins, convert(select(inner, load(points, (0, k)), 0), scratch.pixels))
-        store(scratch.pixels, (0, k), select(inner & (pixel <= last), pixel, -1))
+            pixel += gather(grid.origins, convert(select(inner, panel, 0), pixels))
+        inner &= pixel <= last
+        store(pixels, (0, k), select(inner, pixel, 0))
+        scratch.doubts[k // WIDE] = mask_bits(~inner)
+    for point in range(np.uint64(0), np.uint64(count), np.uint64(3)):
+        prefetch(source.values, np.uint64((pixels[0, point] + grid.width + 1) * channels))
+
+
+@subkernel
+def _blend_colour(source: Source, scratch: Scratch, count: int) -> None:
+    values, points, below = source.values, scratch.points, np.uint64(3 * source.grid.width)
+    for k in range(np.uint64(count)):
+        index = np.uint64(3 * scratch.pixels[0, k])
+        upper = minimum(source.ceiling, load_lanes(values, index, PAIR))
+        lower = minimum(source.ceiling, load_lanes(values, index + below, PAIR))
+        left, right = rgb_pair(upper + (lower - upper) * points[3, k])
+        store(scratch.samples, np.uint64(3) * k, left + (right - left) * points[4, k])
 
 
 @inline
-def _clipped(values: np.ndarray, index: int, ceiling: Any) -> Any:
-    return minimum(ceiling, load_lanes(values, np.uint64(index), SLOTS))
+def _blend_pairs(source: Source, scratch: Scratch, side: int, k: int) -> Any:
+    pairs, step = scratch.pairs, lanes(scratch.pairs)
+    left, right = deinterleave(load(pairs, (side, 2 * k)), load(pairs, (side, 2 * k + step)))
+    left, right = minimum(source.ceiling, left), minimum(source.ceiling, right)
+    return left + (right - left) * convert(load_lanes(scratch.points, (4, k), lanes(pairs)), pairs)
+
+
+@subkernel
+def _blend_grey(source: Source, scratch: Scratch, count: int) -> None:
+    values, pairs, below = source.values, scratch.pairs, np.uint64(source.grid.width)
+    for k in range(np.uint64(count)):
+        index = np.uint64(scratch.pixels[0, k])
+        store(pairs, (0, k + k), load_lanes(values, index, 2))
+        store(pairs, (1, k + k), load_lanes(values, index + below, 2))
+    for first in range(0, count, lanes(pairs)):
+        upper, lower = _blend_pairs(source, scratch, 0, first), _blend_pairs(source, scratch, 1, first)
+        down = convert(load_lanes(scratch.points, (3, first), lanes(pairs)), pairs)
+        store(scratch.samples, first, upper + (lower - upper) * down)
 
 
 @subkernel
 def _interpolate(source: Source, scratch: Scratch, count: int) -> None:
-    """Fill `samples`, and take one from the tally of each point that found no data."""
+    """Turn directions into `samples`, and take one from the tally of each point that found no data."""
     _find_neighbours(source, scratch, count)
-    points, pixels, samples, _ = scratch
-    values, channels, mask, width = source.values, source.channels, source.mask, source.grid.width
-    ceiling = splat(source.ceiling, load_lanes(samples, 0, SLOTS))
-    for k in range(np.uint64(count)):
-        pixel = pixels[0, k]
-        if pixel >= 0 and (
-            len(mask) == 0 or (mask[pixel] & mask[pixel + 1] & mask[pixel + width] & mask[pixel + width + 1])
-        ):
-            above, below = pixel * channels, (pixel + width) * channels
-            down, right = points[3, k], points[4, k]
-            upper, lower = _clipped(values, above, ceiling), _clipped(values, below, ceiling)
-            upper += (_clipped(values, above + channels, ceiling) - upper) * right
-            lower += (_clipped(values, below + channels, ceiling) - lower) * right
-            store(samples, np.int64(k) * channels, upper + (lower - upper) * down)
-        elif not _blend_carefully(source, points, np.int64(k), samples):
-            pixels[1, k] -= 1
+    mask, width, doubts = source.mask, source.grid.width, scratch.doubts
+    if len(source.values) < width * source.channels + PAIR:
+        pass  # The map is too small for the loads, and every point is in doubt.
+    elif source.channels == 1:
+        _blend_grey(source, scratch, count)
+    else:
+        _blend_colour(source, scratch, count)
+    for first in range(0, count, WIDE):
+        doubt = doubts[first // WIDE]
+        for k in range(first, min(first + WIDE, count) if doubt or len(mask) else 0):
+            pixel = np.uint64(scratch.pixels[0, k])
+            below, one = pixel + np.uint64(width), np.uint64(1)
+            careful = doubt >> np.uint64(k - first) & one or (
+                len(mask) and not (mask[pixel] & mask[pixel + one] & mask[below] & mask[below + one])
+            )
+            if careful and not _blend_carefully(source, scratch.points, k, scratch.samples):
+                scratch.pixels[1, k] -= 1
 
 
 @inline
@@ -205,16 +255,18 @@ def _reset_tallies(scratch: Scratch, tally: int) -> None:
         store(scratch.pixels, (1, k), splat(tally, scratch.pixels))
 
 
-@subkernel
-def _deliver(scratch: Scratch, count: int, channels: int, target: Target, pixel: int, half: int) -> bool:
-    """Copy a run into the target from `pixel` on, and say whether all of it is finite."""
+@inline
+def _deliver(scratch: Scratch, first: int, count: int, channels: int, target: Target, pixel: int) -> bool:
+    """Copy ``count`` points from ``first`` on into the target, and say whether all of them are finite."""
     samples, size, flaws = scratch.samples, count * channels, np.uint64(0)
     for k in range(0, size, lanes(samples)):
-        piece = load_first(samples, k, size - k)
+        piece = load_first(samples, first * channels + k, size - k)
         flaws |= mask_bits(piece - piece != 0)
         store_first(target.values, pixel * channels + k, piece, size - k)
-    for k in range(np.uint64(count)):
-        target.covered[np.uint64(pixel) + k] = scratch.pixels[1, k] >= half
+        prefetch(target.values, (pixel + count) * channels + k)
+    for k in range(0, count, lanes(scratch.pixels)):
+        found = convert(load(scratch.pixels, (1, first + k)) > 0, target.covered)
+        store_first(target.covered, pixel + k, found, count - k)
     return flaws == 0
 
 
@@ -230,32 +282,68 @@ def sample(
             for axis in range(3):
                 scratch.points[axis, k] = directions[np.uint64(3 * first + axis) + np.uint64(3) * k]
         _reset_tallies(scratch, 1)
-        _locate(source.grid, scratch.points, count)
         _interpolate(source, scratch, count)
-        finite &= _deliver(scratch, count, source.channels, target, first, 1)
+        finite &= _deliver(scratch, 0, count, source.channels, target, first)
     return finite
 
 
 @inline
-def _lay_out(grid: Grid, row: float, column: float, step: float, points: np.ndarray, count: int) -> None:
+def _lay_out(grid: Grid, row: float, column: float, step: float, points: np.ndarray, first: int, count: int) -> None:
     """Put ``count`` points along a row of a panel."""
     v = splat((2 * row + 1) / grid.rows - 1, points)
     for k in range(0, count, lanes(points)):
         store(
             points,
-            (0, k),
+            (0, first + k),
             ((lane_numbers(points) + k) * step + (column + 0.5 * (1 - grid.columns))) * (2 / grid.columns),
         )
-        store(points, (1, k), v)
+        store(points, (1, first + k), v)
 
 
 @inline
-def _average(scratch: Scratch, count: int, channels: int, half: int) -> None:
+def _average(scratch: Scratch, count: int, channels: int, parts: int) -> None:
+    """Turn the sums into means, and clear the points of which less than half found data."""
     for k in range(count):
-        tally = scratch.pixels[1, k]
-        share = 1 / tally if tally >= half else 0.0
+        if 2 * scratch.pixels[1, k] < parts:
+            scratch.pixels[1, k] = 0
+        share = 1 / scratch.pixels[1, k] if scratch.pixels[1, k] else 0.0
         for index in range(k * channels, (k + 1) * channels):
             scratch.samples[index] = scratch.sums[index] * share
+
+
+@inline
+def _span(grid: Grid, row: int, left: int) -> tuple[int, int]:
+    """The columns of a tile's row that are inside the projection."""
+    outside = int(margin(grid, row)) if is_disc(grid.kind) else 0
+    return max(left, outside), min(left + TILE_COLUMNS, grid.columns - outside)
+
+
+@inline
+def _draw_tile(source: Source, target: Target, rate: int, panel: int, top: int, left: int, scratch: Scratch) -> bool:
+    grid, channels = target.grid, source.channels
+    rows = min(TILE_ROWS, grid.rows - top)
+    first, last = _span(grid, min(max(grid.rows // 2, top), top + rows - 1), left)
+    if first >= last:
+        return True
+    count = rows * TILE_COLUMNS
+    _reset_tallies(scratch, rate * rate)
+    for part in range(rate * rate):
+        down, right = (part // rate + 0.5) / rate - 0.5, (part % rate + 0.5) / rate - 0.5
+        for row in range(rows):
+            _lay_out(grid, top + row + down, left + right, 1.0, scratch.points, row * TILE_COLUMNS, TILE_COLUMNS)
+        _aim(grid, panel, scratch.points, count)
+        _interpolate(source, scratch, count)
+        if rate > 1:
+            for index in range(np.uint64(count * channels)):
+                scratch.sums[index] = scratch.samples[index] + (scratch.sums[index] if part else 0.0)
+    if rate > 1:
+        _average(scratch, count, channels, rate * rate)
+    finite = True
+    for row in range(rows):
+        first, last = _span(grid, top + row, left)
+        pixel = grid.origins[panel] + (top + row) * grid.width + first
+        finite &= _deliver(scratch, row * TILE_COLUMNS + first - left, last - first, channels, target, pixel)
+    return finite
 
 
 @kernel
@@ -264,34 +352,13 @@ def draw(source: Source, target: Target, rate: int, start: int, stop: int, scrat
 
     Returns whether all values are finite.
     """
-    grid, channels, finite = target.grid, source.channels, True
-    bands, half = (grid.rows + BAND - 1) // BAND, (rate * rate + 1) // 2
+    grid, finite = target.grid, True
+    bands = (grid.rows + BAND - 1) // BAND
     for band in range(start, stop):
-        panel, top = band // bands, band % bands * BAND
-        for left in range(0, grid.columns, RUN):
-            for row in range(top, min(top + BAND, grid.rows)):
-                outside = int(margin(grid, row)) if is_disc(grid.kind) else 0
-                first = max(left, outside)
-                count = min(left + RUN, grid.columns - outside) - first
-                if count <= 0:
-                    continue
-                _reset_tallies(scratch, rate * rate)
-                for part in range(rate * rate):
-                    down, right = (part // rate + 0.5) / rate - 0.5, (part % rate + 0.5) / rate - 0.5
-                    _lay_out(grid, row + down, first + right, 1.0, scratch.points, count)
-                    _aim(grid, panel, scratch.points, count)
-                    _locate(source.grid, scratch.points, count)
-                    _interpolate(source, scratch, count)
-                    if rate > 1:
-                        for index in range(np.uint64(count * channels)):
-                            scratch.sums[index] = scratch.samples[index] + (
-                                scratch.sums[index] if part else 0.0
-                            )
-                if rate > 1:
-                    _average(scratch, count, channels, half)
-                finite &= _deliver(
-                    scratch, count, channels, target, grid.origins[panel] + row * grid.width + first, half
-                )
+        panel, band_top = band // bands, band % bands * BAND
+        for left in range(0, grid.columns, TILE_COLUMNS):
+            for top in range(band_top, min(band_top + BAND, grid.rows), TILE_ROWS):
+                finite &= _draw_tile(source, target, rate, panel, top, left, scratch)
     return finite
 
 
@@ -361,7 +428,7 @@ def splat_highlights(
             excess = max(source.values[pixel * source.channels + channel] - source.ceiling, 0.0)
             energy[channel] = gain * excess * _density_at(grid, row, column)
         # The middles of the pixel's four sides show how large it is in the target.
-        _lay_out(grid, row + 0.0, column - 0.5, 1.0, points, 4)
+        _lay_out(grid, row + 0.0, column - 0.5, 1.0, points, 0, 4)
         points[0, 2] = points[0, 3] = 0.5 * (points[0, 0] + points[0, 1])
         points[1, 2] -= 1 / grid.rows
         points[1, 3] += 1 / grid.rows
@@ -375,7 +442,7 @@ def splat_highlights(
             total_down += _trapezoid(k, down, softness)
         for line in range(down):
             line_row = row + reach * ((line + 0.5) / down - 0.5)
-            _lay_out(grid, line_row, column + reach * (0.5 / across - 0.5), reach / across, points, across)
+            _lay_out(grid, line_row, column + reach * (0.5 / across - 0.5), reach / across, points, 0, across)
             _aim(grid, panel, points, across)
             _locate(target.grid, points, across)
             line_share = _trapezoid(line, down, softness) / (total_across * total_down)

@@ -108,7 +108,7 @@ class Geometry:
             if axes
         ]
         frames, origins = zip(*panels, strict=True)
-        return Grid(kind, rows, columns, self.width, np.array(frames), np.array(origins, np.int32))
+        return Grid(kind, rows, columns, self.width, np.array(frames, np.float32), np.array(origins, np.int32))
 
     @property
     def is_cylinder(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastintrinsic.kernels import reprojection
 from fastintrinsic.kernels.reprojection import BAND, RUN, SLOTS, Scratch, Source, Target
-from fastintrinsic.ops.arrays import kernel_input
+from fastintrinsic.ops.arrays import aligned_empty, kernel_input
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import spread
 from fastintrinsic.sphere import cylinders
@@ -20,7 +20,7 @@ _VALUES_PER_SCAN = 2**18
 _SURVEY = (
     np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1
 )  # Golden steps fall evenly on rows, columns and channels.
-_HIGHLIGHT_SHARE = 0.002  # Highlights cost about 100 times as much as other pixels.
+_HIGHLIGHT_SHARE = 0.0005  # Highlights cost about 100 times as much as other pixels.
 _FEW_HIGHLIGHTS = 64  # Pixels: so many are always affordable.
 _HIGHLIGHT_CONTRAST = 8  # Times the median: a map of less contrast has no highlights.
 
@@ -33,9 +33,9 @@ def _source(raster: Raster, ceiling: float = math.inf) -> Source:
 
 def _scratch(dtype: np.dtype) -> Scratch:
     size = SLOTS * (RUN + 1)
-    return Scratch(
-        np.zeros((5, RUN), np.float32), np.zeros((2, RUN), np.int32), np.zeros(size, dtype), np.zeros(size)
-    )
+    points, pixels = aligned_empty((5, RUN), np.float32), np.zeros((2, RUN + 16), np.int32)
+    points.fill(0)
+    return Scratch(points, pixels, np.zeros(size, dtype), np.zeros(size), np.zeros((2, 2 * RUN), dtype), np.zeros(RUN // 8, np.uint64))
 
 
 def _leaving_out_flaws(fill: Callable[[Raster], bool], raster: Raster) -> None:
@@ -48,7 +48,7 @@ def sample(raster: Raster, directions: np.ndarray, threads: int | None) -> tuple
     """Bilinear values along (N, 3) directions, and whether each found data. Those that did not are 0."""
     count, directions = len(directions), kernel_input(directions.reshape(-1), np.float32)
     values, found = np.empty((count, *raster.data.shape[2:]), raster.data.dtype), np.empty(count, bool)
-    target = Target(raster.geometry.grid, values.reshape(-1), found)
+    target = Target(raster.geometry.grid, values.reshape(-1), found.view(np.uint8))
 
     def fill(raster: Raster) -> bool:
         source = _source(raster)
@@ -130,8 +130,8 @@ def reproject(
     shape = geometry.height, geometry.width
     data, covered = np.zeros(shape + raster.data.shape[2:], raster.data.dtype), np.zeros(shape, bool)
     grid = (
-        geometry.grid if rotation is None else geometry.grid._replace(frames=geometry.grid.frames @ rotation)
+        geometry.grid if rotation is None else geometry.grid._replace(frames=(geometry.grid.frames @ rotation).astype(np.float32))
     )
-    target = Target(grid, data.reshape(-1), covered.reshape(-1))
+    target = Target(grid, data.reshape(-1), covered.reshape(-1).view(np.uint8))
     _leaving_out_flaws(lambda raster: _draw(raster, geometry, target, method, threads), raster)
     return Raster.of(data, geometry, covered)
