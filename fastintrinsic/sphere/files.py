@@ -12,6 +12,7 @@ import numpy as np
 
 from fastintrinsic.io.atomic import atomic_path
 from fastintrinsic.io.images import Picture, read_picture, write_image
+from fastintrinsic.ops.arrays import real_array
 from fastintrinsic.ops.transfer import Transfer, from_linear, resolve_transfer
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.sphere.environment import EnvironmentMap
@@ -96,6 +97,19 @@ def face_files(path: Path) -> dict[str, Path] | None:
     return files
 
 
+def environment_of(
+    image: Any, projection: str = "auto", layout: str | None = None, transfer: Transfer = "auto"
+) -> tuple[EnvironmentMap, str | None]:
+    """An array or a map as a map, and what had to be assumed of its projection."""
+    if isinstance(image, EnvironmentMap):
+        return image, None
+    image, assumption = real_array(image, "the map"), None
+    if projection == "auto" and image.ndim > 1:
+        projection = _projection_by_shape(image)
+        assumption = SQUARE_ASSUMPTION if projection == "angular" else None
+    return EnvironmentMap(image, projection, layout=layout, transfer=transfer), assumption
+
+
 def load_environment(
     path: Path, projection: str = "auto", layout: str | None = None, transfer: Transfer = "auto"
 ) -> tuple[EnvironmentMap, str | None]:
@@ -107,18 +121,17 @@ def load_environment(
         )
     pictures = {face: read_picture(file) for face, file in (files or {"": path}).items()}
     picture = next(iter(pictures.values()))
-    transfer, assumption = resolve_transfer(transfer, picture.data.dtype, picture.transfer), None
+    transfer = resolve_transfer(transfer, picture.data.dtype, picture.transfer)
     try:
         if files:
             faces = {face: picture.data for face, picture in pictures.items()}
             return EnvironmentMap.from_faces(faces, transfer=transfer), None
         tags = _tags(path, picture)
         if projection == "auto":
-            projection = tags.get("projection") or _projection_by_shape(picture.data)
-            assumption = SQUARE_ASSUMPTION if projection == "angular" and not tags else None
+            projection = tags.get("projection", "auto")
         if layout is None and projection == "cube" == tags.get("projection"):
             layout = tags.get("layout")
-        return EnvironmentMap(picture.data, projection, layout=layout, transfer=transfer), assumption
+        return environment_of(picture.data, projection, layout, transfer)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 

@@ -6,7 +6,7 @@ looks at the zenith and a mirror ball is mirrored, as photographs of them are.
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -61,6 +61,16 @@ def rotation_about_z(degrees: float) -> np.ndarray:
     return np.array([[cosine, -sine, 0], [sine, cosine, 0], [0, 0, 1]])
 
 
+def moved_along(directions: np.ndarray, right: float, down: float) -> np.ndarray:
+    """(..., 3) directions moved by two distances in radians: along their line of latitude, and their meridian."""
+    x, y, z = np.moveaxis(directions, -1, 0)
+    ring = np.hypot(x, y)
+    polar, azimuth = np.arctan2(ring, z) + down, np.arctan2(y, x) - right / ring
+    return np.stack(
+        [np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)], axis=-1
+    )
+
+
 def _frame(axes: str) -> np.ndarray:
     return np.array([np.eye(3)["xyz".index(axis)] * int(f"{sign}1") for sign, axis in axes.split()])
 
@@ -69,7 +79,8 @@ def _centres(count: int, margin: int = 0) -> np.ndarray:
     return (2 * np.arange(-margin, count + margin) + 1) / count - 1
 
 
-def _choice(name: str, value: object, table: dict) -> None:
+def check_choice(name: str, value: object, table: Collection[str]) -> None:
+    """Refuse an option that is not one of the names in the table."""
     if not isinstance(value, str) or value not in table:
         raise InputError(f"{name}={value!r}: give one of {', '.join(table)}")
 
@@ -108,7 +119,9 @@ class Geometry:
             if axes
         ]
         frames, origins = zip(*panels, strict=True)
-        return Grid(kind, rows, columns, self.width, np.array(frames, np.float32), np.array(origins, np.int32))
+        return Grid(
+            kind, rows, columns, self.width, np.array(frames, np.float32), np.array(origins, np.int32)
+        )
 
     @property
     def is_cylinder(self) -> bool:
@@ -244,7 +257,7 @@ class Geometry:
 @functools.lru_cache(maxsize=64)
 def geometry_of(projection: str, height: int, width: int, layout: str | None = None) -> Geometry:
     """The geometry of an image of this shape, if it can hold the projection."""
-    _choice("projection", projection, PROJECTIONS)
+    check_choice("projection", projection, PROJECTIONS)
     size = f"{width}×{height}"
     if not 0 < height * width <= MAX_PIXELS:
         raise InputError(f"a map of {size} pixels: give from 1 to {MAX_PIXELS:,} pixels")
@@ -263,13 +276,13 @@ def geometry_of(projection: str, height: int, width: int, layout: str | None = N
 
 def matching_height(source: Geometry, projection: str) -> int:
     """The ``height`` at which a projection keeps about the detail of ``source``."""
-    _choice("projection", projection, PROJECTIONS)
+    check_choice("projection", projection, PROJECTIONS)
     return max(round(source.detail * PROJECTIONS[projection][2]), 1)
 
 
 def geometry_for(projection: str, height: int, width: int | None, layout: str | None) -> Geometry:
     """The geometry of a new map. A cube's ``height`` is that of one face; only cylinders take a ``width``."""
-    _choice("projection", projection, PROJECTIONS)
+    check_choice("projection", projection, PROJECTIONS)
     for name, value in (("height", height), ("width", 1 if width is None else width)):
         if not isinstance(value, int | Integral) or value < 1:
             raise InputError(f"{name}={value!r}: give a whole number of pixels, at least 1")
@@ -283,6 +296,6 @@ def geometry_for(projection: str, height: int, width: int | None, layout: str | 
     if kind != formulas.CUBE:
         return geometry_of(projection, height, height, layout)
     layout = layout or "horizontal_cross"
-    _choice("layout", layout, CUBE_LAYOUTS)
+    check_choice("layout", layout, CUBE_LAYOUTS)
     cells = CUBE_LAYOUTS[layout]
     return geometry_of(projection, height * len(cells), height * len(cells[0]), layout)

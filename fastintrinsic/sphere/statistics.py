@@ -1,0 +1,206 @@
+"""The statistics of Dror, Adelson and Willsky (2001) over a stream of maps."""
+
+import collections
+import contextlib
+import dataclasses
+import hashlib
+import math
+import os
+import time
+import warnings
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import fastintrinsic
+from fastintrinsic.io.listing import expand
+from fastintrinsic.runtime.errors import InputError
+from fastintrinsic.runtime.jobs import map_jobs
+from fastintrinsic.runtime.progress import progress_bar
+from fastintrinsic.runtime.threads import thread_count
+from fastintrinsic.sphere.environment import EnvironmentMap
+from fastintrinsic.sphere.files import environment_of, face_files, load_environment
+from fastintrinsic.sphere.measurement import measure, thumbnail, usable_luminance
+from fastintrinsic.sphere.pooled import MOST_THUMBNAILS, IlluminationStatistics, MapStatistics, Skipped
+from fastintrinsic.sphere.projections import PROJECTIONS, check_choice
+
+_FIRST_CHECKPOINT_SECONDS = 2.0
+_WORK_PER_CHECKPOINT = 20  # Times as long as the last one took to write.
+
+
+class _Job(NamedTuple):
+    """One map to measure: an absolute path, an array or an `EnvironmentMap`."""
+
+    name: str
+    source: Any
+    projection: str
+    fingerprint: str | None = None
+    with_thumbnail: bool = False
+    threads: int = 1
+
+
+def _measure(job: _Job) -> IlluminationStatistics | Skipped:
+    try:
+        if isinstance(job.source, Path):
+            env, assumption = load_environment(job.source, job.projection)
+        else:
+            env, assumption = environment_of(job.source, job.projection)
+        grey, pixels = usable_luminance(env)
+        distributions, mean = measure(grey, job.threads)
+    except (InputError, OSError) as error:
+        return Skipped(job.name, str(error).removeprefix(f"{job.source}: " if job.fingerprint else ""))
+    facts = {
+        "projection": env.projection,
+        "height": env.geometry.height,
+        "width": env.geometry.width,
+        "low_dynamic_range": env.low_dynamic_range,
+        "assumption": assumption,
+        "pixels": pixels,
+        "mean_log_luminance": mean,
+    }
+    picture = thumbnail(env, mean) if job.with_thumbnail else None
+    return IlluminationStatistics.of(
+        distributions, MapStatistics.of(job.name, job.fingerprint, picture, facts | distributions.summary())
+    )
+
+
+def _file_job(name: str, projection: str) -> _Job:
+    path = Path(name).absolute()
+    identity: list[Any] = [str(path), projection, fastintrinsic.__version__]
+    with contextlib.suppress(OSError):  # Reading it will say what is wrong.
+        for file in (face_files(path) or {"": path}).values():
+            status = file.stat()
+            identity += [status.st_size, status.st_mtime_ns]
+    return _Job(name, path, projection, hashlib.sha256(repr(identity).encode()).hexdigest()[:32])
+
+
+def _jobs(maps: Iterable[Any], projection: str) -> Iterator[_Job]:
+    for index, item in enumerate(maps):
+        if not isinstance(item, str | os.PathLike):
+            yield _Job(f"map {index}", item, projection)
+            continue
+        names = [os.fspath(item)]
+        with contextlib.suppress(InputError, OSError):  # What matches nothing is skipped as a missing file.
+            names = names if face_files(Path(item)) else expand(names[0], [])
+        yield from (_file_job(name, projection) for name in names)
+
+
+def _as_collection(maps: Any) -> Iterable[Any]:
+    is_image = isinstance(maps, np.ndarray) and (maps.ndim < 3 or (maps.ndim == 3 and maps.shape[2] <= 4))
+    if is_image or isinstance(maps, str | os.PathLike | EnvironmentMap):
+        return [maps]
+    if not isinstance(maps, Iterable):
+        raise InputError(f"maps is a {type(maps).__name__}: give paths, arrays or EnvironmentMaps")
+    return maps
+
+
+def _files_only(jobs: Iterable[_Job]) -> list[_Job]:
+    listed = []
+    for job in jobs:
+        if not job.fingerprint:
+            raise InputError(
+                f"{job.name} is in memory, and a checkpoint knows only files: leave checkpoint out"
+            )
+        listed.append(job)
+    return listed
+
+
+def _resume(checkpoint: Path, jobs: list[_Job]) -> tuple[IlluminationStatistics | None, list[_Job]]:
+    """The saved statistics and the jobs that they lack, if every map in them is still wanted and unchanged."""
+    try:
+        saved = IlluminationStatistics.load(checkpoint)
+    except FileNotFoundError:
+        return None, jobs
+    finished, remaining = collections.Counter((one.name, one.fingerprint) for one in saved.maps), []
+    for job in jobs:
+        if finished[job.name, job.fingerprint]:
+            finished[job.name, job.fingerprint] -= 1
+        else:
+            remaining.append(job)
+    return (None, jobs) if finished.total() else (dataclasses.replace(saved, skipped=[]), remaining)
+
+
+def _pool(
+    outcomes: Iterable[IlluminationStatistics | Skipped],
+    pooled: IlluminationStatistics | None,
+    checkpoint: Path | None,
+) -> IlluminationStatistics:
+    skipped, due = [], time.monotonic() + _FIRST_CHECKPOINT_SECONDS if checkpoint else math.inf
+    for outcome in outcomes:
+        if isinstance(outcome, Skipped):
+            skipped.append(outcome)
+            continue
+        pooled = outcome if pooled is None else pooled.merge(outcome)
+        if checkpoint and (started := time.monotonic()) > due:
+            pooled.save(checkpoint)
+            due = started + _WORK_PER_CHECKPOINT * (time.monotonic() - started)
+    if pooled is None:
+        first = (
+            f"{skipped[0].name}: {skipped[0].reason}" if skipped else "maps is empty: give at least one map"
+        )
+        raise InputError(
+            f"none of the {len(skipped)} maps can be measured; {first}" if len(skipped) > 1 else first
+        )
+    pooled.skipped.extend(skipped)
+    if checkpoint:
+        pooled.save(checkpoint)
+    return pooled
+
+
+def _warn(result: IlluminationStatistics) -> None:
+    for name, reason in result.skipped:
+        warnings.warn(f"skipped {name}: {reason}", stacklevel=3)
+    if assumed := [one for one in result.maps if one.assumption]:
+        others = f" and {len(assumed) - 1} more" if len(assumed) > 1 else ""
+        warnings.warn(f"{assumed[0].name}{others}: {assumed[0].assumption}", stacklevel=3)
+
+
+def illumination_statistics(
+    maps: Any,
+    *,
+    projection: str = "auto",
+    checkpoint: str | os.PathLike | None = None,
+    scheduler: Any = None,
+    threads: int | None = None,
+    progress: bool | None = None,
+) -> IlluminationStatistics:
+    """Every statistic of Dror et al. (2001), for each map and pooled, with one map in memory per thread.
+
+    Pixels that are zero, negative, NaN, infinite or masked are counted and left out. A map that cannot be read
+    is listed in the result's ``skipped``, with a warning.
+
+    Args:
+        maps: a file, folder, glob, (H, W[, C]) array or `EnvironmentMap`, or any iterable of them.
+        projection: of the files and arrays; ``"auto"`` is as in `read_environment`.
+        checkpoint: a JSON file to save progress in. A later call skips the files that it holds, unless one of
+            them has changed or is no longer among ``maps``.
+        scheduler: the address or ``Client`` of a Dask cluster that can read the files.
+        threads: by default all CPUs.
+        progress: whether to show a bar; by default on a terminal.
+
+    Example:
+        >>> sky = np.random.default_rng(0).lognormal(size=(64, 128))
+        >>> stats = illumination_statistics([sky, sky**2])
+        >>> len(stats.maps), abs(stats.spectra["log"].slope) < 0.3
+        (2, True)
+    """
+    check_choice("projection", projection, ["auto", *PROJECTIONS])
+    workers, maps = thread_count(threads), _as_collection(maps)
+    saved_at = None if checkpoint is None else Path(checkpoint)
+    jobs: Iterable[_Job] = _jobs(maps, projection)
+    pooled = count = None
+    if saved_at or isinstance(maps, list | tuple):  # Other collections may load each map as it is asked for.
+        pooled, jobs = _resume(saved_at, _files_only(jobs)) if saved_at else (None, list(jobs))
+        count = len(jobs)
+    alone = count == 1 and scheduler is None
+    jobs = (
+        job._replace(with_thumbnail=index < MOST_THUMBNAILS, threads=workers if alone else 1)
+        for index, job in enumerate(jobs, len(pooled.maps) if pooled else 0)
+    )
+    outcomes = map_jobs(_measure, jobs, scheduler=scheduler, threads=1 if alone else workers)
+    with progress_bar("measuring", count, "maps", progress) as advance:
+        result = _pool((advance(1) or outcome for outcome in outcomes), pooled, saved_at)
+    _warn(result)
+    return result
