@@ -1,13 +1,12 @@
 """The gradient median and the medians of arrays."""
 
-import bottleneck
 import numpy as np
 
 import fastintrinsic as fi
 from bench.table import Peer, Race, workload
 from fastintrinsic.ops.transfer import to_linear
 
-_FLOOR = 1e-3
+FLOOR = 1e-3
 _TILE_SAMPLES = 2**18
 
 
@@ -22,9 +21,9 @@ def _logarithm(dtype):
     """NumPy's quickest way from stored pixels to logs: a table for integers, with 8 bits as sRGB."""
     if np.dtype(dtype).kind == "f":
         working = np.promote_types(dtype, np.float32)
-        return lambda pixels: np.log(np.maximum(pixels, _FLOOR, dtype=working))
+        return lambda pixels: np.log(np.maximum(pixels, FLOOR, dtype=working))
     codes = np.arange(np.iinfo(dtype).max + 1, dtype=dtype)
-    return np.log(np.maximum(to_linear(codes, "srgb" if dtype == np.uint8 else "linear"), _FLOOR)).take
+    return np.log(np.maximum(to_linear(codes, "srgb" if dtype == np.uint8 else "linear"), FLOOR)).take
 
 
 def plain_numpy(frames, logarithm):
@@ -54,7 +53,7 @@ def same_gradients(ours, theirs):
         np.testing.assert_allclose(mine, other, rtol=0, atol=5e-6)
 
 
-def _cases(dtype, *shapes):
+def cases(dtype, *shapes):
     return [{"shape": shape, "dtype": dtype} for shape in shapes]
 
 
@@ -62,15 +61,15 @@ _VGA, _LONG = (480, 640), (10_000, 32, 64)
 
 
 @workload(
-    tiny=_cases(np.uint8, (11, 32, 32)) + _cases(np.float32, (11, 32, 32)),
-    usual=_cases(
+    tiny=cases(np.uint8, (11, 32, 32)) + cases(np.float32, (11, 32, 32)),
+    usual=cases(
         np.uint8, (11, *_VGA), (35, *_VGA), (100, 211, 317, 3), (255, 240, 320), (1000, 96, 128), _LONG
     )
-    + _cases(np.uint16, (11, *_VGA), (255, 240, 320))
-    + _cases(np.float16, (35, 240, 320))
-    + _cases(np.float32, (11, *_VGA), (100, 120, 160, 3), (1000, 96, 128))
-    + _cases(np.float64, (35, 240, 320)),
-    large=_cases(np.uint8, (24, 1080, 1920, 3)) + _cases(np.float32, (500, 360, 640)),
+    + cases(np.uint16, (11, *_VGA), (255, 240, 320))
+    + cases(np.float16, (35, 240, 320))
+    + cases(np.float32, (11, *_VGA), (100, 120, 160, 3), (1000, 96, 128))
+    + cases(np.float64, (35, 240, 320)),
+    large=cases(np.uint8, (24, 1080, 1920, 3)) + cases(np.float32, (500, 360, 640)),
 )
 def gradient_median(shape, dtype):
     frames, logarithm = noise(shape, dtype), _logarithm(dtype)
@@ -81,10 +80,10 @@ def gradient_median(shape, dtype):
         Peer("plain NumPy", lambda: plain_numpy(frames, logarithm), *plain),
         Peer("tuned NumPy", lambda: tuned_numpy(frames, logarithm), *tuned),
     ]
-    return Race(lambda: fi.gradient_median(frames, floor=_FLOOR, threads=1), peers, same_gradients)
+    return Race(lambda: fi.gradient_median(frames, floor=FLOOR, threads=1), peers, same_gradients)
 
 
-@workload(usual=_cases(np.uint8, (100, 540, 960, 3)), large=_cases(np.uint8, (200, 1080, 1920, 3)))
+@workload(usual=cases(np.uint8, (100, 540, 960, 3)), large=cases(np.uint8, (200, 1080, 1920, 3)))
 def gradient_median_threads(shape, dtype):
     frames = noise(shape, dtype)
     one = Peer("one thread", lambda: fi.gradient_median(frames, threads=1), 1.7, 1.9)
@@ -96,6 +95,8 @@ def _axes(dtype, *cases):
 
 
 def _median_race(name, array, axis, targets):
+    import bottleneck
+
     peers = [
         Peer("NumPy", lambda: getattr(np, name)(array, axis), *targets),
         Peer("bottleneck", lambda: getattr(bottleneck, name)(array, axis), *targets),

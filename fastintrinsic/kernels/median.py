@@ -29,8 +29,8 @@ from fastintrinsic.kernels.vectors import (
     reinterpret,
     select,
     store,
-    total,
     store_first,
+    total,
 )
 from fastintrinsic.kernels.vectors_select import (
     count_lanes,

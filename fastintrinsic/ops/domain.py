@@ -1,5 +1,6 @@
 """The domain in which the layers of an image add: log intensity, or intensity for transparent layers."""
 
+import functools
 import math
 import numbers
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastintrinsic.ops.arrays import working_dtype
+from fastintrinsic.ops.arrays import kernel_input, working_dtype
 from fastintrinsic.ops.transfer import Transfer, from_linear, full_scale, to_linear
 from fastintrinsic.runtime.errors import InputError
 
@@ -46,6 +47,10 @@ class Domain(NamedTuple):
             return levels
         return np.log(np.maximum(levels, self.floor_as(levels.dtype), out=levels), out=levels)
 
+    def table(self, dtype: np.dtype) -> np.ndarray:
+        """The level of every bit pattern of an 8- or 16-bit ``dtype``."""
+        return _table(self, dtype)
+
     def curve(self, dtype: np.dtype) -> Curve | None:
         """The same mapping for pixels of ``dtype`` as a `Curve`, if it has that form."""
         scale, working = 1 / full_scale(dtype), working_dtype(dtype)
@@ -67,14 +72,22 @@ class Domain(NamedTuple):
         return dtype.type(min(max(self.floor or 0, float(limits.tiny)), float(limits.max)))
 
 
-def frame_scales(frames: np.ndarray, transfer: Transfer) -> np.ndarray:
+@functools.lru_cache(maxsize=16)
+def _table(domain: Domain, dtype: np.dtype) -> np.ndarray:
+    patterns = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}")
+    with np.errstate(all="ignore"):
+        return kernel_input(domain.levels(patterns.view(dtype)), np.float32)
+
+
+def frame_scales(frames: np.ndarray, transfer: Transfer, fetch: Callable = np.asarray) -> np.ndarray:
     """The typical linear intensity of each of ``(T, H, W[, C])`` frames, or NaN where nothing is lit.
 
     It is the geometric mean of the positive pixels on a coarse grid, or of all of them if it meets none.
+    ``fetch`` brings pixels to the host.
     """
 
     def geometric_means(pixels: np.ndarray) -> np.ndarray:
-        linear = to_linear(pixels, transfer).reshape(len(pixels), -1)
+        linear = to_linear(fetch(pixels), transfer).reshape(len(pixels), -1)
         lit = (linear > 0) & (linear < np.inf)
         sums = np.log(np.where(lit, linear, 1)).sum(axis=1, dtype=np.float64)
         with np.errstate(invalid="ignore"):

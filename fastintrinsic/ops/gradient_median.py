@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from numpy.typing import ArrayLike
 from fastintrinsic.kernels.gradient_median import median_gradients
 from fastintrinsic.kernels.vectors import VECTOR_BYTES
 from fastintrinsic.kernels.vectors_select import GROUP_BYTES
-from fastintrinsic.ops.arrays import aligned_empty, kernel_input, real_array, working_dtype
+from fastintrinsic.ops.arrays import aligned_empty, real_array, working_dtype
+from fastintrinsic.ops.devices import load_cuda, on_gpu, resolve_device
 from fastintrinsic.ops.domain import Curve, Domain, frame_scales, resolve_domain
 from fastintrinsic.ops.selection import selection_buffers
 from fastintrinsic.ops.transfer import Transfer, resolve_transfer, to_linear
@@ -22,6 +24,7 @@ _BAND_ROWS = 32  # Each block takes the logarithm of one more row than it has.
 _BLOCK_SAMPLES = 2**22  # Milliseconds of work, so that threads seldom meet in Python.
 _THREAD_SAMPLES = 2**17  # Less work than this does not pay for waking a thread.
 _COPY_SAMPLES = 2**16
+_UPLOAD_BYTES = 2**25  # Enough to hide the cost of a launch.
 
 
 def scratch_bytes(count: int) -> int:
@@ -53,11 +56,7 @@ def _mapping(domain: Domain, dtype: np.dtype) -> tuple[np.ndarray | None, tuple]
     curve = domain.curve(dtype)
     if curve is not None and dtype != np.float16:
         return None, tuple(curve)
-    if dtype.itemsize > 2:
-        return None
-    with np.errstate(all="ignore"):
-        table = domain.levels(np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype))
-    return kernel_input(table, np.float32), tuple(Curve(1.0))
+    return (domain.table(dtype), tuple(Curve(1.0))) if dtype.itemsize <= 2 else None
 
 
 def _reduce_block(block: np.ndarray, frames: np.ndarray, domain: Domain, out: list[np.ndarray]) -> None:
@@ -81,10 +80,10 @@ def _reduce_block(block: np.ndarray, frames: np.ndarray, domain: Domain, out: li
     kernel(tile, frames, channels, table, curve, dx, dy, buffers)
 
 
-def _block_shape(tile: np.ndarray, count: int, native: bool, threads: int | None) -> tuple[int, int]:
+def _block_shape(tile: np.ndarray, count: int, domain: Domain, threads: int | None) -> tuple[int, int]:
     """The rows and columns of the blocks that threads take, and that are copied if they must be."""
     _, rows, columns, channels = tile.shape
-    if not native:
+    if not _is_native(tile, domain):
         pixels = max(_COPY_SAMPLES // count, 32) // channels
         height = min(rows, max(pixels // 64, 2), _BAND_ROWS)
         return height, max(pixels // height, 1)
@@ -95,6 +94,14 @@ def _block_shape(tile: np.ndarray, count: int, native: bool, threads: int | None
     return max(pixels // width, min(_BAND_ROWS, max(rows // (2 * workers), 4))), width
 
 
+def _upload_shape(tile: np.ndarray, count: int) -> tuple[int, int]:
+    """The rows and columns of the blocks that are sent to a GPU."""
+    _, rows, columns, channels = tile.shape
+    pixels = max(_UPLOAD_BYTES // (count * channels * tile.itemsize), 64)
+    height = min(max(pixels // columns, 8), rows)
+    return height, pixels // height
+
+
 def tile_gradient_median(
     tile: np.ndarray,
     domain: Domain,
@@ -102,6 +109,7 @@ def tile_gradient_median(
     used: np.ndarray | None = None,
     out: tuple[np.ndarray, np.ndarray] | None = None,
     threads: int | None = 1,
+    device: str = "cpu",
 ) -> tuple[np.ndarray, np.ndarray]:
     """The median forward differences of a ``(T, rows, columns, C)`` tile, over the frames ``used``.
 
@@ -115,14 +123,15 @@ def tile_gradient_median(
         out = np.empty((rows, columns - 1, channels), dtype), np.empty((rows - 1, columns, channels), dtype)
     elif not all(_has_packed_rows(plane) and plane.dtype == working_dtype(tile.dtype) for plane in out):
         raise ValueError("out must have the working dtype and contiguous rows")
-    height, width = _block_shape(tile, len(frames), _is_native(tile, domain), threads)
+    if device == "cuda":
+        reduce_block, (height, width) = load_cuda().reduce_block, _upload_shape(tile, len(frames))
+    else:
+        reduce_block, (height, width) = _reduce_block, _block_shape(tile, len(frames), domain, threads)
 
     def reduce(corner: tuple[int, int]) -> None:
         top, left = corner
         block = tile[:, top : top + height + 1, left : left + width + 1]
-        _reduce_block(
-            block, frames, domain, [plane[top : top + height, left : left + width] for plane in out]
-        )
+        reduce_block(block, frames, domain, [plane[top : top + height, left : left + width] for plane in out])
 
     tops = range(0, max(plane.shape[0] for plane in out), height)
     lefts = range(0, max(plane.shape[1] for plane in out), width)
@@ -141,6 +150,17 @@ def check_sequence_shape(shape: tuple[int, ...]) -> None:
         )
 
 
+def _prepare(
+    frames: np.ndarray, model: str, transfer: Transfer, floor: float | None, fetch: Callable
+) -> tuple[np.ndarray, Domain]:
+    check_sequence_shape(frames.shape)
+    transfer = resolve_transfer(transfer, frames.dtype)
+    domain = resolve_domain(
+        model, transfer, floor, frames.dtype, lambda: frame_scales(frames, transfer, fetch)
+    )
+    return frames if frames.ndim == 4 else frames[..., None], domain
+
+
 def gradient_median(
     frames: ArrayLike,
     *,
@@ -148,6 +168,7 @@ def gradient_median(
     transfer: Transfer = "auto",
     floor: float | None = None,
     threads: int | None = None,
+    device: str | None = None,
 ) -> tuple[Any, Any]:
     """The median over time of the differences between neighbouring pixels' log intensities.
 
@@ -162,6 +183,8 @@ def gradient_median(
         floor: The least intensity, in linear units. By default it is the first step above black of
             integers, and 1e-5 of the typical intensity of floats.
         threads: By default, all CPUs.
+        device: ``"cuda"`` sends host frames through the GPU. CuPy and PyTorch frames that are there already
+            stay there, and give results of their own kind.
 
     Returns:
         ``dx``, ``(H, W - 1[, C])``, and ``dy``, ``(H - 1, W[, C])``: right minus left, and lower minus upper.
@@ -172,9 +195,15 @@ def gradient_median(
     >>> np.exp(dx)
     array([[2.]])
     """
-    frames = real_array(frames, "frames")
-    check_sequence_shape(frames.shape)
-    transfer = resolve_transfer(transfer, frames.dtype)
-    domain = resolve_domain(model, transfer, floor, frames.dtype, lambda: frame_scales(frames, transfer))
-    dx, dy = tile_gradient_median(frames if frames.ndim == 4 else frames[..., None], domain, threads=threads)
-    return (dx, dy) if frames.ndim == 4 else (dx[..., 0], dy[..., 0])
+    device = resolve_device(device, frames)
+    if not on_gpu(frames):
+        array = real_array(frames, "frames")
+        tile, domain = _prepare(array, model, transfer, floor, np.asarray)
+        dx, dy = tile_gradient_median(tile, domain, threads=threads, device=device)
+        return (dx, dy) if array.ndim == 4 else (dx[..., 0], dy[..., 0])
+    cuda = load_cuda()
+    with cuda.gpu_of(frames):
+        array = cuda.adopt(frames, "frames")
+        medians = cuda.gradient_median(*_prepare(array, model, transfer, floor, cuda.download))
+        dx, dy = (cuda.hand_back(each if array.ndim == 4 else each[..., 0], frames) for each in medians)
+        return dx, dy

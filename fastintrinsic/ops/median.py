@@ -14,6 +14,7 @@ from fastintrinsic.kernels.median import bracket, line_medians
 from fastintrinsic.kernels.selection import BATCH
 from fastintrinsic.kernels.vectors_select import GROUP_BYTES
 from fastintrinsic.ops.arrays import kernel_input, real_array
+from fastintrinsic.ops.devices import load_cuda, on_gpu
 from fastintrinsic.ops.selection import selection_buffers
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import parallel_map, thread_count
@@ -130,18 +131,42 @@ def reduce_median(
     return out.astype(np.float16) if array.dtype.char == "e" else out
 
 
-def _median(
-    a: Any, axis: Axis, out: np.ndarray | None, keepdims: bool, skip_nan: bool, threads: int | None
-) -> Any:
+def _axes(axis: Axis, ndim: int) -> tuple[int, ...]:
+    return tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim)
+
+
+def _has_fast_path(array: np.ndarray) -> bool:
+    """Complex numbers, times, objects, long doubles, empty arrays and subclasses are left to NumPy."""
+    is_plain = type(array) in (np.ndarray, np.memmap)
+    return is_plain and array.size > 0 and array.dtype.kind in "buif" and array.itemsize <= 8
+
+
+def _check_out(out: Any, shape: tuple[int, ...]) -> None:
+    if tuple(np.shape(out)) != shape or not hasattr(out, "dtype"):
+        raise InputError(f"out has shape {tuple(np.shape(out))}: give an array of shape {shape}")
+
+
+def _gpu_median(a: Any, axis: Axis, out: Any, keepdims: bool, skip_nan: bool) -> Any:
+    cuda = load_cuda()
+    with cuda.gpu_of(a):
+        array = cuda.adopt(a, "a")
+        axes = _axes(axis, array.ndim)
+        result = cuda.reduce_median(array, axes, skip_nan=skip_nan)
+        result = cuda.hand_back(np.expand_dims(result, axes) if keepdims else result, a)
+    if out is None:
+        return result
+    _check_out(out, tuple(result.shape))
+    out[...] = result
+    return out
+
+
+def _median(a: Any, axis: Axis, out: Any, keepdims: bool, skip_nan: bool, threads: int | None) -> Any:
+    if on_gpu(a):
+        return _gpu_median(a, axis, out, keepdims, skip_nan)
     array = real_array(a, "a") if hasattr(a, "filled") else np.asanyarray(a)
-    if (
-        array.size == 0
-        or array.dtype.kind not in "buif"
-        or array.itemsize > 8
-        or type(array) not in (np.ndarray, np.memmap)
-    ):
+    if not _has_fast_path(array):
         return (np.nanmedian if skip_nan else np.median)(array, axis, out, keepdims=keepdims)
-    axes = tuple(range(array.ndim)) if axis is None else normalize_axis_tuple(axis, array.ndim)
+    axes = _axes(axis, array.ndim)
     result = reduce_median(np.asarray(array), axes, skip_nan=skip_nan, threads=threads)
     if skip_nan and array.dtype.kind == "f" and np.isnan(result.max()):
         warnings.warn("All-NaN slice encountered", RuntimeWarning, stacklevel=3)
@@ -149,8 +174,7 @@ def _median(
         result = np.expand_dims(result, axes)
     if out is None:
         return result if result.ndim else result[()]
-    if getattr(out, "shape", None) != result.shape:
-        raise InputError(f"out has shape {np.shape(out)}: give an array of shape {result.shape}")
+    _check_out(out, result.shape)
     out[...] = result
     return out
 
@@ -167,7 +191,7 @@ def median(
     """``np.median``: the middle value along ``axis``, or the mean of the middle two; NaN if any value is.
 
     Floats keep their dtype, and integers give float64. ``a`` is never changed or copied whole, whatever
-    ``overwrite_input`` says.
+    ``overwrite_input`` says. A CuPy or PyTorch array on a GPU stays there, and gives one of its own kind.
 
     >>> median(np.array([[10, 7, 4], [3, 2, 1]], np.uint8), axis=0)
     array([6.5, 4.5, 2.5])
