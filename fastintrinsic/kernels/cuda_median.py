@@ -14,8 +14,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import cuda
+from numba import config, cuda
 
+BLOCK_THREADS = 512
+"""The largest block. The compiler is held to the 128 registers a thread that this leaves."""
+_OPTIONS = {} if config.ENABLE_CUDASIM else {"max_registers": 2**16 // BLOCK_THREADS}
 SHARED_LANES = 32
 """The widest block whose threads may share a sequence."""
 
@@ -74,7 +77,7 @@ def median_kernel(sample: Callable[..., Any], dtype: np.dtype, per_thread: int) 
     def from_key(key: Any) -> Any:
         return unsigned(key ^ (sign if key >= sign else missing)).view(real)
 
-    @cuda.jit(max_registers=128)
+    @cuda.jit(**_OPTIONS)
     def medians(before: Any, after: Any, table: Any, least: int, out: Any) -> None:
         totals = cuda.shared.array((slots, SHARED_LANES), np.int32)
         successors = cuda.shared.array(SHARED_LANES, unsigned)

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from fastintrinsic.kernels import cuda_median
+from fastintrinsic.kernels.cuda_median import BLOCK_THREADS, SHARED_LANES
 from fastintrinsic.ops.arrays import working_dtype
-from fastintrinsic.ops.cuda_arrays import adopt, current_stream, download, fft, gpu_of, hand_back, upload, xp
+from fastintrinsic.ops.cuda_arrays import adopt, download, gpu_of, hand_back, launch, scipy_fft, upload, xp
 from fastintrinsic.ops.devices import on_gpu
 from fastintrinsic.ops.domain import Domain
 from fastintrinsic.ops.transfer import to_linear
@@ -22,9 +23,8 @@ __all__ = ["adopt", "download", "gpu_of", "hand_back"]
 
 MAX_COUNT = 2**18
 """The most samples that one block of threads holds."""
-_BLOCK_THREADS = 512  # As many as have 128 registers each.
 _SMALL_BLOCK = 128
-_KEYS_PER_THREAD = 8, 12, 16, 24, 32, 64, 128, MAX_COUNT // _BLOCK_THREADS
+_KEYS_PER_THREAD = 8, 12, 16, 24, 32, 64, 128, MAX_COUNT // BLOCK_THREADS
 _USUAL_KEYS = 32
 
 # Numba warns of every launch that cannot fill the GPU, which small inputs never can.
@@ -34,10 +34,10 @@ warnings.filterwarnings("ignore", "(?s).*Grid size", module=r"numba(_cuda)?\b")
 def _launch_shape(count: int, outputs: int) -> tuple[int, int, int]:
     """Keys per thread, threads per median and medians per block. Wide blocks read memory fastest."""
     wanted = count / math.ceil(count / _USUAL_KEYS)
-    wanted = max(wanted, count / _BLOCK_THREADS, min(count * 8 / _BLOCK_THREADS, 64))
+    wanted = max(wanted, count / BLOCK_THREADS, min(count * 8 / BLOCK_THREADS, 64))
     per_thread = next(keys for keys in _KEYS_PER_THREAD if keys >= wanted)
     parts = math.ceil(count / per_thread)
-    lanes = _SMALL_BLOCK if parts == 1 else min(cuda_median.SHARED_LANES, _BLOCK_THREADS // parts)
+    lanes = _SMALL_BLOCK if parts == 1 else min(SHARED_LANES, BLOCK_THREADS // parts)
     return per_thread, parts, min(1 << lanes.bit_length() - 1, outputs)
 
 
@@ -47,8 +47,8 @@ def _medians(sample: Callable[..., Any], before: Any, after: Any, table: Any, le
     if out.size:
         per_thread, parts, lanes = _launch_shape(len(after), out.size)
         kernel = cuda_median.median_kernel(sample, table.dtype, per_thread)
-        kernel[math.ceil(out.size / lanes), (lanes, parts), current_stream()](
-            before, after, table, least, out.reshape(-1)
+        launch(
+            kernel, math.ceil(out.size / lanes), (lanes, parts), before, after, table, least, out.reshape(-1)
         )
     return out
 
@@ -132,5 +132,6 @@ def _solve_rectangle(dx: Any, dy: Any, shape: tuple[int, ...]) -> Any:
     down, across = (4 * xp.sin(np.pi / 2 / size * xp.arange(size)) ** 2 for size in (height, width))
     eigenvalues = (down[:, None] + across).reshape(height, width, *[1] * (dx.ndim - 2))
     eigenvalues[0, 0] = np.inf
+    fft = scipy_fft()
     image = fft.idctn(fft.dctn(load, axes=(0, 1)) / eigenvalues, axes=(0, 1))
     return image.astype(max(working_dtype(dx.dtype), working_dtype(dy.dtype)))

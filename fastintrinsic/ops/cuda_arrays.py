@@ -1,6 +1,7 @@
 """Arrays and streams on the GPU: CuPy's, or NumPy's when Numba simulates one (``NUMBA_ENABLE_CUDASIM=1``)."""
 
 import contextlib
+import importlib
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -13,17 +14,14 @@ from fastintrinsic.ops.devices import on_gpu
 from fastintrinsic.runtime.errors import InputError
 
 _SIMULATED = bool(config.ENABLE_CUDASIM)
-if _SIMULATED:
-    import numpy as xp
-    from scipy import fft
-else:
-    import cupy as xp  # type: ignore[no-redef]
-    import cupyx
-    from cupyx.scipy import fft  # type: ignore[no-redef]
+xp: Any = importlib.import_module("numpy" if _SIMULATED else "cupy")
 if not cuda.is_available():
     raise ImportError("no CUDA GPU was found")
 
-__all__ = ["fft", "xp"]
+
+def scipy_fft() -> Any:
+    """``scipy.fft`` for these arrays."""
+    return importlib.import_module("scipy.fft" if _SIMULATED else "cupyx.scipy.fft")
 
 
 def upload(array: np.ndarray) -> Any:
@@ -31,10 +29,12 @@ def upload(array: np.ndarray) -> Any:
     dtype = array.dtype.newbyteorder("=")
     if _SIMULATED:
         return array.astype(dtype)
+    import cupyx
+
     pinned, target = cupyx.empty_pinned(array.shape, dtype), xp.empty(array.shape, dtype)
     pinned[...] = array
-    target.set(pinned)  # type: ignore[attr-defined]
-    xp.cuda.get_current_stream().synchronize()  # type: ignore[attr-defined]
+    target.set(pinned)
+    xp.cuda.get_current_stream().synchronize()
     return target
 
 
@@ -69,7 +69,7 @@ def gpu_of(value: Any, *, own_stream: bool = False) -> Iterator[None]:
     """Work on the GPU that holds ``value``, or on the current one. ``own_stream`` is one per thread."""
     with contextlib.ExitStack() as stack:
         if not _SIMULATED:
-            runtime = xp.cuda  # type: ignore[attr-defined]
+            runtime = xp.cuda
             device = stack.enter_context(
                 runtime.Device(value.__dlpack_device__()[1] if on_gpu(value) else None)
             )
@@ -79,6 +79,13 @@ def gpu_of(value: Any, *, own_stream: bool = False) -> Iterator[None]:
         yield
 
 
-def current_stream() -> Any:
-    """CuPy's current stream, for Numba's kernels to run on."""
-    return 0 if _SIMULATED else cuda.external_stream(xp.cuda.get_current_stream().ptr)  # type: ignore[attr-defined]
+def launch(kernel: Any, blocks: int, block: tuple[int, ...], *arguments: Any) -> None:
+    """Queue a Numba kernel on CuPy's current stream, which orders it without making the host wait."""
+    if _SIMULATED:  # It takes only contiguous arrays, which outputs are.
+        kernel[blocks, block](
+            *(np.require(each, None, "CW") if np.ndim(each) else each for each in arguments)
+        )
+        return
+    stream = cuda.external_stream(xp.cuda.get_current_stream().ptr)
+    shared = (cuda.as_cuda_array(each, sync=False) if on_gpu(each) else each for each in arguments)
+    kernel[blocks, block, stream](*shared)
