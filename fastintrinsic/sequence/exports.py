@@ -3,8 +3,8 @@
 import contextlib
 import csv
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,15 +15,22 @@ from fastintrinsic.io.images import write_image
 from fastintrinsic.io.sources import FrameSource, open_source
 from fastintrinsic.io.video_writer import WRITABLE_VIDEO_SUFFIXES, video_writer
 from fastintrinsic.ops.display import display_codes
-from fastintrinsic.ops.transfer import to_linear
+from fastintrinsic.ops.transfer import Transfer, to_linear
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.progress import progress_bar
 from fastintrinsic.runtime.threads import stream_map
-from fastintrinsic.sequence import light_levels
+from fastintrinsic.sequence.light_levels import (
+    amplified,
+    flicker_gains,
+    illumination_white,
+    picture_tone,
+    shadow_free,
+)
 from fastintrinsic.sequence.result import Decomposition
 
 IMAGE_FORMATS = ("png", "jpg", "exr")
 LAYERS = ("illumination", "shadow_free", "deflickered")
+_GAINS_FILE = "gains.csv"
 
 
 class _Layer(NamedTuple):
@@ -31,8 +38,14 @@ class _Layer(NamedTuple):
 
     records: Iterable[tuple[int, str, np.ndarray]]
     render: Callable[[int, np.ndarray], np.ndarray]
+
+
+class _Tone(NamedTuple):
+    """How pictures show linear values. A ``signed`` layer has zero at half of white."""
+
     white: float
-    signed: bool = False
+    transfer: Transfer
+    signed: bool
 
 
 @dataclass(frozen=True)
@@ -49,44 +62,41 @@ class Export:
     path: Path
     frames: int
     white: float
-    gains: dict[int, np.ndarray] | None = None
+    gains: dict[int, np.ndarray] | None = field(default=None, repr=False)
 
 
 def _layer(result: Decomposition, layer: Any, source: Any, gains: Any, threads: int | None) -> _Layer:
-    white = light_levels.frame_white(result)
     if not isinstance(layer, str):
-        edited, combine = (
-            result.linear_edit(layer),
-            np.add if result.settings.model == "additive" else np.multiply,
-        )
+        edited = result.linear_edit(layer)
+        combine = np.add if result.settings.model == "additive" else np.multiply
         return _Layer(
-            result.illuminations(source, threads=threads),
-            lambda _, light: combine(edited, light, out=light),
-            white,
+            result.illuminations(source, threads=threads), lambda _, light: combine(edited, light, out=light)
         )
     if layer == "illumination":
-        white, signed = light_levels.illumination_white(result), result.settings.model == "additive"
-        return _Layer(result.illuminations(source, threads=threads), lambda _, light: light, white, signed)
+        return _Layer(result.illuminations(source, threads=threads), lambda _, light: light)
     frames = result.frames(source, threads=threads)
     if layer == "shadow_free":
-        return _Layer(frames, lambda _, frame: light_levels.shadow_free(result, frame), white)
-    return _Layer(
-        frames,
-        lambda index, frame: light_levels.amplified(to_linear(frame, result.transfer), gains[index]),
-        white,
-    )
+        return _Layer(frames, lambda _, frame: shadow_free(result, frame))
+    return _Layer(frames, lambda index, frame: amplified(to_linear(frame, result.transfer), gains[index]))
 
 
-def _picture(result: Decomposition, layer: _Layer, linear: np.ndarray, format: str) -> np.ndarray:
-    """The array to store. Pictures are encoded like the input, on the layer's one tone scale."""
+def _tone(result: Decomposition, is_light: bool, white: float | None) -> _Tone:
+    if white is not None and not 0 < white < np.inf:
+        raise InputError(f"white={white!r}: give a linear value above 0")
+    scene_white, transfer = picture_tone(result)
+    white = white or (illumination_white(result) if is_light else scene_white)
+    return _Tone(white, transfer, signed=is_light and result.settings.model == "additive")
+
+
+def _picture(result: Decomposition, linear: np.ndarray, tone: _Tone, format: str) -> np.ndarray:
+    """The array to store in a file of this format."""
     if format == "exr":
         return linear
-    if layer.signed:
-        linear = (linear + layer.white) / 2
-    if format == "png" and result.dtype.itemsize > 1:
-        return result.encode(linear / layer.white, np.uint16)
-    pixels = np.atleast_3d(linear)
-    return display_codes(pixels[..., : 3 if pixels.shape[2] >= 3 else 1], result.transfer, layer.white)
+    pixels = np.atleast_3d((linear + tone.white) / 2 if tone.signed else linear)
+    pixels = pixels[..., : 3 if pixels.shape[2] >= 3 else 1]
+    if format == "png" and result.dtype == np.uint16:
+        return result.encode(pixels / tone.white)
+    return display_codes(pixels, tone.transfer, tone.white)
 
 
 def _refuse_overwriting(path: Path, sources: Iterable[FrameSource | None]) -> None:
@@ -137,25 +147,26 @@ def export_frames(
         )
     if path.suffix.lower() in (".png", ".jpg", ".exr", ".gif", ".avi"):
         raise InputError(f"{path}: give a folder, or a video ending in {', '.join(WRITABLE_VIDEO_SUFFIXES)}")
-    if white is not None and not 0 < white < np.inf:
-        raise InputError(f"white={white!r}: give a linear value above 0")
-    given = None if source is None else open_source(source)
+    name, given = (
+        layer if isinstance(layer, str) else "relit",
+        None if source is None else open_source(source),
+    )
+    tone = _tone(result, name == "illumination", white)
     _refuse_overwriting(path, [result.source, given])
-    if isinstance(layer, str) and layer == "deflickered":
+    if name == "deflickered":
         if given and not given.repeatable:
             raise InputError(
                 "deflickering reads the frames twice: give a source that is no one-shot iterator"
             )
-        gains = light_levels.flicker_gains(result, source, window=window, threads=threads)
-    chosen = _layer(result, layer, source, gains, threads)
-    chosen = chosen._replace(white=white or chosen.white)
+        gains = flicker_gains(result, source, window=window, threads=threads)
+    records, render = _layer(result, layer, source, gains, threads)
 
     def make(record: tuple[int, str, np.ndarray]) -> np.ndarray:
         index, _, image = record
-        picture = _picture(result, chosen, chosen.render(index, image), "video" if is_video else format)
+        picture = _picture(result, render(index, image), tone, "video" if is_video else format)
         if not is_video:
             write_image(
-                path / f"{index:06d}.{format}", picture, transfer=result.transfer if format == "png" else None
+                path / f"{index:06d}.{format}", picture, transfer=tone.transfer if format == "png" else None
             )
         return picture
 
@@ -163,14 +174,14 @@ def export_frames(
     with (
         video_writer(path, fps=fps, threads=threads) if is_video else contextlib.nullcontext() as write,
         progress_bar(f"Writing {path.name}", total, "frames", progress) as advance,
-        contextlib.closing(stream_map(make, chosen.records, threads)) as pictures,  # type: ignore[type-var]
+        contextlib.closing(stream_map(make, records, threads)) as pictures,  # type: ignore[type-var]
     ):
         for picture in pictures:
             if write:
                 write(picture)
             written += 1
             advance(1)
-    return Export(path, written, chosen.white, gains)
+    return Export(path, written, tone.white, gains)
 
 
 def export_path(folder: Path, name: str, format: str) -> tuple[Path, str]:
@@ -178,18 +189,35 @@ def export_path(folder: Path, name: str, format: str) -> tuple[Path, str]:
     return (folder / name, format) if format in IMAGE_FORMATS else (folder / f"{name}.{format}", "png")
 
 
-def write_exports(
-    result: Decomposition, folder: Path, layers: Sequence[str], format: str, **options: Any
-) -> list[Export]:
-    """Export each of ``layers`` under its own name in ``folder``, and the flicker's gains as ``gains.csv``."""
-    exports = []
-    for layer in layers:
-        path, image_format = export_path(folder, layer, format)
-        exports.append(export := export_frames(result, path, layer, format=image_format, **options))
-        if export.gains:
-            with atomic_path(folder / "gains.csv") as temporary, temporary.open("w", newline="") as file:
-                channels = len(next(iter(export.gains.values())))
-                table = csv.writer(file)
-                table.writerow(["index", *(f"gain_{channel}" for channel in range(channels))])
-                table.writerows([index, *gain.tolist()] for index, gain in export.gains.items())
-    return exports
+@dataclass(frozen=True)
+class ExportPlan:
+    """The ``layers`` that a command writes into its output folder, in an image's or a video's ``format``."""
+
+    layers: tuple[str, ...] = ()
+    format: str = "png"
+    fps: float = 30
+
+    @property
+    def names(self) -> list[str]:
+        """The files and folders that `write` makes."""
+        names = [export_path(Path(), layer, self.format)[0].name for layer in self.layers]
+        return names + [_GAINS_FILE] * ("deflickered" in self.layers)
+
+    def write(self, result: Decomposition, folder: Path, threads: int | None) -> list[Export]:
+        """Export each layer under its own name, and the flicker's gains as a table."""
+        exports = []
+        for layer in self.layers:
+            path, format = export_path(folder, layer, self.format)
+            exports.append(
+                export := export_frames(result, path, layer, format=format, fps=self.fps, threads=threads)
+            )
+            if export.gains:
+                _write_gains(folder / _GAINS_FILE, export.gains)
+        return exports
+
+
+def _write_gains(path: Path, gains: dict[int, np.ndarray]) -> None:
+    with atomic_path(path) as temporary, temporary.open("w", newline="") as file:
+        table, channels = csv.writer(file), len(next(iter(gains.values())))
+        table.writerow(["index", *(f"gain_{channel}" for channel in range(channels))])
+        table.writerows([index, *gain.tolist()] for index, gain in gains.items())

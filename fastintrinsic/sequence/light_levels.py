@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastintrinsic.ops.luminance import luminance
-from fastintrinsic.ops.transfer import to_linear
+from fastintrinsic.ops.transfer import Transfer, to_linear
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.sequence.record import PREVIEW_SIDE
 from fastintrinsic.sequence.result import Decomposition
@@ -75,11 +75,18 @@ def illumination_white(result: Decomposition) -> float:
     return float(np.quantile(list(whites.values()), 0.9) * (brightest / seen if brightest > seen > 0 else 1))
 
 
-def frame_white(result: Decomposition) -> float:
-    """The linear value to show as white: 1, unless the frames are floats that go well beyond it."""
-    if result.dtype.kind != "f":
-        return 1.0
-    return max(1.0, float(np.quantile(_thinned(result.reflectance, PREVIEW_SIDE), _WHITE_RANK)))
+def picture_tone(result: Decomposition) -> tuple[float, Transfer]:
+    """The linear value that pictures of the scene show as white, and the transfer that they are encoded with.
+
+    8- and 16-bit input is encoded back as it came. Other input has no white of its own, so it is given one.
+    """
+    if result.dtype in (np.uint8, np.uint16):
+        return 1.0, result.transfer
+    white = float(np.quantile(_thinned(result.reflectance, PREVIEW_SIDE), 0.995))
+    return (
+        1.0 if 0.1 < white < 1 or white <= 0 else white,
+        "srgb" if result.transfer == "linear" else result.transfer,
+    )
 
 
 def _trend(logs: np.ndarray, window: int) -> np.ndarray:
