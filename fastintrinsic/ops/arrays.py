@@ -23,6 +23,16 @@ def real_array(value: ArrayLike, name: str) -> np.ndarray:
     return array
 
 
+def check_sequence(shape: tuple[int, ...], name: str) -> None:
+    """Refuse an array that is not frames in a row."""
+    if len(shape) == 3 and shape[2] in (3, 4):
+        raise InputError(
+            f"{name} has shape {shape}, which is one colour image: write grey frames as (T, H, W, 1)"
+        )
+    if len(shape) not in (3, 4) or 0 in shape:
+        raise InputError(f"{name} has shape {shape}: give frames as (T, H, W) or (T, H, W, C)")
+
+
 def working_dtype(dtype: np.dtype) -> np.dtype:
     """float64 (and wider) computes in float64; everything else in float32."""
     return np.dtype(np.float64 if dtype.kind == "f" and dtype.itemsize >= 8 else np.float32)

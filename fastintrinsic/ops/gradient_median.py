@@ -11,12 +11,11 @@ from numpy.typing import ArrayLike
 from fastintrinsic.kernels.gradient_median import median_gradients
 from fastintrinsic.kernels.vectors import VECTOR_BYTES
 from fastintrinsic.kernels.vectors_select import GROUP_BYTES
-from fastintrinsic.ops.arrays import aligned_empty, real_array, working_dtype
+from fastintrinsic.ops.arrays import aligned_empty, check_sequence, real_array, working_dtype
 from fastintrinsic.ops.devices import load_cuda, on_gpu, resolve_device
 from fastintrinsic.ops.domain import Curve, Domain, frame_scales, resolve_domain
 from fastintrinsic.ops.selection import selection_buffers
 from fastintrinsic.ops.transfer import Transfer, resolve_transfer, to_linear
-from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import parallel_map, thread_count
 
 _NATIVE = tuple(map(np.dtype, (np.uint8, np.uint16, np.float16, np.float32, np.float64)))
@@ -139,21 +138,10 @@ def tile_gradient_median(
     return out
 
 
-def check_sequence_shape(shape: tuple[int, ...]) -> None:
-    """Refuse what is not a sequence of frames."""
-    if len(shape) not in (3, 4) or 0 in shape:
-        raise InputError(f"frames has shape {shape}: give (T, H, W) or (T, H, W, C), with no empty axis")
-    if len(shape) == 3 and shape[2] in (3, 4):
-        raise InputError(
-            f"frames has shape {shape}, which is one colour image: give a sequence, "
-            "and write grey frames this narrow as (T, H, W, 1)"
-        )
-
-
 def _prepare(
     frames: np.ndarray, model: str, transfer: Transfer, floor: float | None, fetch: Callable
 ) -> tuple[np.ndarray, Domain]:
-    check_sequence_shape(frames.shape)
+    check_sequence(frames.shape, "frames")
     transfer = resolve_transfer(transfer, frames.dtype)
     domain = resolve_domain(
         model, transfer, floor, frames.dtype, lambda: frame_scales(frames, transfer, fetch)

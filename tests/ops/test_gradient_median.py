@@ -124,7 +124,7 @@ def test_a_frame_whose_light_misses_the_grid_still_has_a_scale():
     ("shape", "options", "message"),
     [
         ((8, 8), {}, "shape"),
-        ((0, 8, 8), {}, "empty"),
+        ((0, 8, 8), {}, "shape"),
         ((8, 8, 3), {}, "one colour image"),
         ((2, 8, 8), {"floor": 0}, "floor=0"),
         ((2, 8, 8), {"floor": np.nan}, "floor=nan"),
