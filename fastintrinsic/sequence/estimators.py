@@ -4,6 +4,9 @@ An estimator reduces time one tile at a time, and then turns the assembled field
 learns where its tiles come from, so it works in memory, out of core, in windows and on a cluster alike.
 """
 
+import dataclasses
+import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,6 +14,9 @@ import numpy as np
 
 from fastintrinsic.ops import gradient_median, poisson
 from fastintrinsic.ops.domain import Domain
+from fastintrinsic.sequence.confidence import confidence, tile_support
+from fastintrinsic.sequence.lighting_fields import LIGHT_FRAMES, SCRATCH_BYTES, lighting_fields
+from fastintrinsic.sequence.refined import refine
 
 Fields = tuple[np.ndarray, ...]
 
@@ -47,20 +53,79 @@ class Estimator(Reducer):
     """The peak memory of ``integrate`` in such planes: its results count, the fields and the solver do not."""
     weighted: bool = False
     """Whether ``integrate`` needs the memory of the iterative solver even without a mask."""
+    additive: bool = False
+    """Whether it also serves the additive model."""
+
+
+RETINEX_THRESHOLD = 0.1
+"""The least change of log intensity that is taken for paint: a step of about a tenth."""
+
+
+def _reduce(tile: np.ndarray, domain: Domain) -> Fields:
+    return *gradient_median.tile_gradient_median(tile, domain), tile_support(tile, domain)
+
+
+def _scratch_bytes(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    return gradient_median.scratch_bytes(shape[0]) + 4 * math.prod(shape[1:])
 
 
 def _integrate(fields: Fields, mask: np.ndarray | None, threads: int) -> tuple[np.ndarray, np.ndarray]:
-    image = poisson.integrate_gradients(*fields, mask=mask, threads=threads)
-    return image, np.ones(image.shape[:2], np.float32)
+    dx, dy, support = fields
+    trust = confidence(dx, dy, support, mask, threads)
+    return poisson.integrate_gradients(dx, dy, mask=mask, threads=threads), trust
 
+
+def _integrate_retinex(
+    fields: Fields, mask: np.ndarray | None, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """An edge is kept or dropped in all channels together, so that no channel loses its part of a colour."""
+    dx, dy, support = fields
+    trust = confidence(dx, dy, support, mask, threads)
+    kept = [
+        d * functools.reduce(np.logical_or, np.moveaxis(abs(d) > RETINEX_THRESHOLD, 2, 0))[..., None]
+        for d in (dx, dy)
+    ]
+    return poisson.integrate_gradients(*kept, mask=mask, threads=threads), trust
+
+
+def _reduce_refined(tile: np.ndarray, domain: Domain) -> Fields:
+    dx, dy, support = _reduce(tile, domain)
+    return dx, dy, support, *lighting_fields(tile, domain, dx, dy)
+
+
+def _integrate_refined(
+    fields: Fields, mask: np.ndarray | None, threads: int
+) -> tuple[np.ndarray, np.ndarray]:
+    levels, trust = _integrate(fields[:3], mask, threads)
+    refine(levels, fields, mask, threads)
+    return levels, trust
+
+
+_MEDIAN = Estimator(
+    reduce=_reduce,
+    halo=(0, 1),
+    planes=lambda channels: 2 * channels + 0.25,
+    scratch_bytes=_scratch_bytes,
+    integrate=_integrate,
+    integrate_planes=lambda channels: channels + 1,
+    additive=True,
+)
 
 METHODS: dict[str, Estimator] = {
-    "median": Estimator(
-        reduce=gradient_median.tile_gradient_median,
+    "median": _MEDIAN,
+    "refined": Estimator(
+        reduce=_reduce_refined,
         halo=(0, 1),
-        planes=lambda channels: 2 * channels,
-        scratch_bytes=lambda shape, dtype: gradient_median.scratch_bytes(shape[0]),
-        integrate=_integrate,
-        integrate_planes=lambda channels: channels + 1,
+        planes=lambda channels: _MEDIAN.planes(channels) + 4 + LIGHT_FRAMES / 4,
+        scratch_bytes=lambda shape, dtype: _scratch_bytes(shape, dtype) + SCRATCH_BYTES,
+        integrate=_integrate_refined,
+        integrate_planes=lambda channels: channels + 26,
+        weighted=True,
+    ),
+    "retinex": dataclasses.replace(
+        _MEDIAN,
+        integrate=_integrate_retinex,
+        integrate_planes=lambda channels: 3 * channels + 1,
+        additive=False,
     ),
 }

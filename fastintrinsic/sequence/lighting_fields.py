@@ -1,0 +1,92 @@
+"""The refined estimator's pass over time: gradients where the light is best, and how the light varies."""
+
+import itertools
+import math
+
+import numpy as np
+
+from fastintrinsic.kernels.lit_gradients import grey_levels, highest_four, lit_gradients
+from fastintrinsic.ops.arrays import kernel_input
+from fastintrinsic.ops.domain import Domain
+from fastintrinsic.ops.transfer import full_scale
+from fastintrinsic.sequence.confidence import CLIPPED
+from fastintrinsic.sequence.sampling import spaced_sample
+
+LIGHT_FRAMES = 32
+"""How many frames show the patterns of light: four for each that is fitted."""
+SCRATCH_BYTES = 2**24
+"""The memory that `lighting_fields` takes beside its results."""
+
+_AVERAGED_FRAMES = 256  # More than these change the average by less than the shading that stays.
+_BLOCK_SAMPLES = 2**18
+_LIGHT_POWER = 4  # A sample in half the light has a sixteenth of the weight.
+_CLIPPED_WEIGHT = 0.01
+_LEAST_WEIGHT = 1e-8
+
+
+def _grey(block: np.ndarray, domain: Domain) -> tuple[np.ndarray, np.ndarray]:
+    """The mean level of the channels of ``(T, rows, columns, C)``, and where one is clipped: (T, pixels)."""
+    samples, limit = block.reshape(-1, block.shape[3]), CLIPPED * full_scale(block.dtype)
+    if block.dtype.kind == "u" and block.itemsize <= 2:
+        codes = kernel_input(samples, f"u{block.itemsize}")
+        grey, peak = np.empty(len(codes), np.float32), np.empty(len(codes), codes.dtype)
+        grey_levels(codes, domain.table(codes.dtype), grey, peak)
+        clipped = peak >= int(limit)
+    else:
+        grey = channel_mean(domain.levels(samples))
+        clipped = samples.max(axis=1) >= limit if block.dtype.kind in "ui" else np.zeros(len(grey), bool)
+    return grey.reshape(len(block), -1), clipped.reshape(len(block), -1)
+
+
+def channel_mean(values: np.ndarray) -> np.ndarray:
+    channels = np.moveaxis(values, -1, 0)
+    return (sum(channels[1:], channels[0]) / len(channels)).astype(np.float32, copy=False)
+
+
+def _full_light(levels: np.ndarray) -> np.ndarray:
+    """The level of each pixel when fully lit: about its ninth decile, so that a highlight does not set it."""
+    highest = np.empty((4, levels.shape[1]), np.float32)
+    highest_four(levels, highest)
+    usual = highest[(len(levels) + 2) // 10]
+    return np.where(usual > -np.inf, usual, highest[0])
+
+
+def _reduce_block(block: np.ndarray, domain: Domain, edges: np.ndarray, light: np.ndarray) -> None:
+    """Turn the medians in ``edges[:, 0]`` into lit gradients and their spreads, and fill ``light``."""
+    rows, columns = block.shape[1:3]
+    levels, clipped = _grey(block, domain)
+    sample = spaced_sample(len(levels), LIGHT_FRAMES)
+    with np.errstate(invalid="ignore"):
+        shade = np.minimum(levels - _full_light(levels[sample]), 0)
+    shares = np.fmax(np.exp(shade[sample]), 0) * np.float32(255) + np.float32(0.5)
+    light[...] = shares.astype(np.uint8).T.reshape(rows, columns, -1)
+    weights = np.exp(np.maximum(_LIGHT_POWER * shade, math.log(_LEAST_WEIGHT), out=shade), out=shade)
+    weights[clipped] *= _CLIPPED_WEIGHT
+    for along, step in zip(edges.reshape(2, 2, -1), (1, columns), strict=True):
+        lit_gradients(levels, weights, step, along)
+
+
+def lighting_fields(
+    tile: np.ndarray, domain: Domain, dx: np.ndarray, dy: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Describe the light on a ``(T, rows, columns, C)`` tile, whose median gradients are given, in grey.
+
+    Returns:
+        ``(rows, columns, 2, 2)``: for the edges to the right and down, the gradient in the frames that light
+        both ends well, and its mean deviation there; NaN where unknown. And ``(rows, columns, frames)``: the
+        share of its full light that each pixel gets in some frames, from 0 to 255. Reflectance cancels in it.
+    """
+    frames, (height, width) = spaced_sample(len(tile), _AVERAGED_FRAMES), tile.shape[1:3]
+    edges = np.full((2, 2, height, width), np.nan, np.float32)
+    edges[0, 0, :, :-1], edges[1, 0, :-1] = channel_mean(dx), channel_mean(dy)
+    light = np.empty((height, width, min(len(frames), LIGHT_FRAMES)), np.uint8)
+    pixels = max(_BLOCK_SAMPLES // (len(frames) * math.ceil(tile.shape[3] / 4)), 4)
+    down = min(math.isqrt(pixels // 4), height)
+    across = pixels // down
+    for top, left in itertools.product(range(0, height, down), range(0, width, across)):
+        core = slice(top, top + down), slice(left, left + across)
+        padded = slice(top, top + down + 1), slice(left, left + across + 1)
+        block = edges[:, :, *padded].copy()
+        _reduce_block(tile[frames, *padded], domain, block, light[padded])
+        edges[:, :, *core] = block[:, :, :down, :across]
+    return edges.transpose(2, 3, 0, 1), light
