@@ -1,7 +1,8 @@
-"""Separable correlation, one output row at a time.
+"""Separable correlation, two output rows at a time.
 
-The vertical pass writes one line, which stays in the first-level cache, and the horizontal pass reads that
-line at each tap's offset. So the image is read from memory once, and the result is written once.
+The vertical pass loads each input row once for both outputs and writes two lines, which stay in cache. The
+horizontal pass reads a line at each tap's offset. Each pass prefetches the memory that the other will touch,
+so the image is read once, the result is written once, and neither waits.
 
 Boundaries are maps from positions in the extended image to positions in the image, with −1 for a zero.
 Colour channels lie side by side in a row, and the horizontal taps step over them.
@@ -11,18 +12,26 @@ from typing import Any
 
 import numpy as np
 
-from fastintrinsic.kernels.vector_blocks import load_block, store_some, zero_block
-from fastintrinsic.kernels.vectors import lanes
+from fastintrinsic.kernels.vector_blocks import load_block, load_some, prefetch_block, store_some, zero_block
+from fastintrinsic.kernels.vectors import convert, lanes
 from fastintrinsic.runtime.jit import inline, kernel, subkernel
 
 
 @inline
-def weigh_rows(image: np.ndarray, rows: np.ndarray, taps: np.ndarray, x: int, sums: Any) -> Any:
-    """``sums + taps @ image[rows, x:]`` for one block."""
-    for tap in range(len(taps)):
-        if rows[tap] >= 0:
-            sums += load_block(image, (rows[tap], x), image.shape[1] - x) * taps[tap]
-    return sums
+def load_row(image: np.ndarray, row: int, x: int, zero: Any) -> Any:
+    """The pixels from ``image[row, x]`` on, as a block like ``zero``."""
+    return convert(load_some(image, (row, x), image.shape[1] - x, zero), zero) if row >= 0 else zero
+
+
+@inline
+def _weigh_rows_twice(image: np.ndarray, rows: np.ndarray, taps: np.ndarray, x: int, zero: Any) -> Any:
+    """``taps @ image[rows, x:]`` for one block, and the same one row further down if there is one."""
+    upper, lower, last = load_row(image, rows[0], x, zero) * taps[0], zero, len(taps) - 1
+    for tap in range(last):
+        samples = load_row(image, rows[tap + 1], x, zero)
+        upper += samples * taps[tap + 1]
+        lower += samples * taps[tap]
+    return upper, lower + load_row(image, rows[min(last + 1, len(rows) - 1)], x, zero) * taps[last]
 
 
 @inline
@@ -52,19 +61,26 @@ def correlate(
     columns: np.ndarray,
     taps_y: np.ndarray,
     taps_x: np.ndarray,
-    line: np.ndarray,
+    lines: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Filter ``(H, W, C)`` into ``out``. The line holds ``len(columns) · C`` items and two more blocks."""
+    """Filter ``(H, W, C)`` into ``out``. The two lines hold ``len(columns) · C`` items and two more blocks."""
     height, width, channels = image.shape
     flat, flat_out = image.reshape(height, -1), out.reshape(len(out), -1)
-    zero = zero_block(image)
+    zero = zero_block(out)
     lead = len(taps_x) // 2 if len(columns) > width else 0
     start = -(-lead * channels // lanes(zero)) * lanes(zero)
-    for y in range(len(out)):
+    for y in range(0, len(out), 2):
         for x in range(0, flat.shape[1], lanes(zero)):
-            store_some(line, start + x, weigh_rows(flat, rows[y:], taps_y, x, zero), lanes(zero))
-        fill_margins(line, start, columns, lead, width, channels)
-        for x in range(0, flat_out.shape[1], lanes(zero)):
-            sums = weigh_line(line, start - lead * channels + x, channels, taps_x, zero)
-            store_some(flat_out, (y, x), sums, flat_out.shape[1] - x)
+            prefetch_block(flat_out, y, x, zero)
+            prefetch_block(flat_out, y + 1, x, zero)
+            upper, lower = _weigh_rows_twice(flat, rows[y:], taps_y, x, zero)
+            store_some(lines, (0, start + x), upper, lanes(zero))
+            store_some(lines, (1, start + x), lower, lanes(zero))
+        for half in range(min(2, len(out) - y)):
+            coming = rows[min(y + half + len(taps_y) + 1, len(rows) - 1)]
+            fill_margins(lines[half], start, columns, lead, width, channels)
+            for x in range(0, flat_out.shape[1], lanes(zero)):
+                prefetch_block(flat, coming, x, zero)
+                sums = weigh_line(lines[half], start - lead * channels + x, channels, taps_x, zero)
+                store_some(flat_out, (y + half, x), sums, flat_out.shape[1] - x)

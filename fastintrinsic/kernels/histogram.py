@@ -4,7 +4,8 @@ Samples go through in short runs: vectors turn a run into slot numbers, then a s
 slots. Slot 0 is below the first edge, slots 1 to ``bins`` are the bins, and the next two are "above" and NaN.
 
 With even bins a multiplication finds the slot. Its rounding matters only within a known margin of an edge,
-and only a vector with such a lane looks its edges up. Other bins take a binary search.
+and only a vector with such a lane looks its edges up. For other bins it finds one of many even cells, and a
+binary search settles the few edges within that cell.
 
 Increments of one slot wait for each other, which is slow on peaked data. So a tally may have several rows,
 which neighbouring lanes take in turn, and which the caller adds up.
@@ -37,9 +38,12 @@ from fastintrinsic.runtime.jit import inline, kernel
 RUN = 256
 """The samples in a run, and the length of the scratch array of slots."""
 
-SCALE, MARGIN, THRESHOLDS = 0, 1, 2
-"""The layout of an ``axis`` array: bins per unit, the margin in bins, and then the least value of each slot
-from 1 to "above"."""
+BINS, SCALE, MARGIN, CROWD, THRESHOLDS = range(5)
+"""The layout of an ``axis`` array: the number of bins, bins (or cells) per unit, the margin in bins, the most
+edges in a cell, and the least value of each slot from 1 to "above". Uneven bins go on with ``CROWD`` NaNs, and
+with the number of edges before each of the ``CELLS``."""
+
+CELLS = 4096
 
 WIDEST_MARGIN = 0.2
 """Bins whose edges stray this far from even are searched."""
@@ -49,20 +53,23 @@ MAGNITUDE_SHIFT = 20
 
 
 @inline
-def _multiplied_slots(samples: Any, thresholds: np.ndarray, scale: float, margin: float) -> Any:
+def _multiplied_slots(samples: Any, axis: np.ndarray) -> Any:
+    thresholds, bins, margin = axis[THRESHOLDS:], axis[BINS], axis[MARGIN]
     # Adding the margin makes the position too high if anything, so only the edge below it is in doubt.
-    position = minimum(maximum((samples - thresholds[0]) * scale + margin, -0.5), len(thresholds) - 0.5)
+    position = minimum(maximum((samples - thresholds[0]) * axis[SCALE] + margin, -0.5), bins - 0.5)
     edge = floor(position)
     slot = edge + 1
     if mask_bits(position - edge <= 2 * margin):
         edge = maximum(edge, 0)
         slot = select(samples >= gather(thresholds, convert(edge, np.int32)), edge + 1, edge)
-    return convert(slot, np.int32)
+    return convert(select(samples >= thresholds[len(thresholds) - 1], bins + 1, slot), np.int32)
 
 
 @inline
-def _searched_slots(samples: Any, thresholds: np.ndarray) -> Any:
-    passed, left = splat(0, convert(splat(0, samples), np.int32)), len(thresholds)
+def _searched_slots(samples: Any, axis: np.ndarray) -> Any:
+    thresholds, left = axis[THRESHOLDS:], int(axis[CROWD])
+    cell = minimum(maximum((samples - thresholds[0]) * axis[SCALE], 0), CELLS - 1)
+    passed = convert(gather(axis[len(axis) - CELLS :], convert(cell, np.int32)), np.int32)
     while left > 1:
         half = left // 2
         passed = select(samples >= gather(thresholds, passed + half), passed + half, passed)
@@ -72,15 +79,13 @@ def _searched_slots(samples: Any, thresholds: np.ndarray) -> Any:
 
 @inline
 def _slots(values: np.ndarray, start: int, axis: np.ndarray) -> Any:
-    """The slots of one register of samples. Lanes past the end get some valid slot."""
-    samples = load_some(values, start, len(values) - start, splat(0, values))
-    prefetch(values, start + 2 * RUN)
-    thresholds = axis[THRESHOLDS:]
-    if axis[MARGIN] < WIDEST_MARGIN:
-        slots = _multiplied_slots(samples, thresholds, axis[SCALE], axis[MARGIN])
-    else:
-        slots = _searched_slots(samples, thresholds)
-    return select(samples == samples, slots, len(thresholds) + 1)
+    """A register of the slots of samples from ``start`` on. Lanes past the end get some valid slot."""
+    samples = convert(load_some(values, start, len(values) - start, splat(0, np.int32)), axis)
+    for line in range(0, lanes(samples), lanes(values)):
+        prefetch(values, start + line + 2 * RUN)
+    is_even = axis[MARGIN] < WIDEST_MARGIN
+    slots = _multiplied_slots(samples, axis) if is_even else _searched_slots(samples, axis)
+    return select(samples == samples, slots, int(axis[BINS]) + 2)
 
 
 @inline
@@ -110,7 +115,7 @@ def count(
     """Add ``values`` to the ``(rows, bins + 3)`` tally."""
     for start in range(0, len(values), RUN):
         length = min(RUN, len(values) - start)
-        for offset in range(0, length, lanes(values)):
+        for offset in range(0, length, lanes(slots)):
             found = _slots(values, start + offset, axis)
             store(slots, offset, found + _row_starts(found, tally))
         _increment(slots, length, weights, start, tally)
@@ -122,10 +127,10 @@ def count_pairs(
 ) -> None:
     """Add the points ``(x, y)`` to the ``(rows, (x bins + 3) · (y bins + 3))`` tally."""
     x_axis, y_axis = axes
-    y_slots = len(y_axis) - THRESHOLDS + 2
+    y_slots = int(y_axis[BINS]) + 3
     for start in range(0, len(x), RUN):
         length = min(RUN, len(x) - start)
-        for offset in range(0, length, lanes(x)):
+        for offset in range(0, length, lanes(slots)):
             found = _slots(x, start + offset, x_axis) * y_slots + _slots(y, start + offset, y_axis)
             store(slots, offset, found + _row_starts(found, tally))
         _increment(slots, length, weights, start, tally)
@@ -160,6 +165,38 @@ def count_codes(codes: np.ndarray, tally: np.ndarray) -> None:
         fourth[codes[start + np.uintp(3)]] += 1
     for sample in range(4 * whole, len(codes)):
         first[codes[sample]] += 1
+
+
+@kernel
+def count_byte_pairs(x: np.ndarray, y: np.ndarray, slots: np.ndarray, tally: np.ndarray) -> None:
+    """Add the words ``256 · x + y`` to a tally."""
+    for start in range(0, len(x), RUN):
+        length, model = min(RUN, len(x) - start), splat(0, slots)
+        for offset in range(0, length, lanes(slots)):
+            high = convert(load_some(x, start + offset, length - offset, model), slots)
+            low = convert(load_some(y, start + offset, length - offset, model), slots)
+            store(slots, offset, (high << 8) + low + _row_starts(model, tally))
+        _increment(slots, length, None, start, tally)
+
+
+@kernel
+def add_margins(words: np.ndarray, counts: np.ndarray) -> None:
+    """Add the counts of both bytes of each word to ``counts``."""
+    for high in range(256):
+        row, row_sum = words[256 * high :], np.uint32(0)
+        for low in range(256):
+            counts[low] += row[low]
+            row_sum += row[low]
+        counts[high] += row_sum
+
+
+@kernel
+def bin_byte_pairs(words: np.ndarray, x_slots: np.ndarray, y_slots: np.ndarray, tally: np.ndarray) -> None:
+    """Add the count of each word to the slots of its two bytes."""
+    for high in range(256):
+        row, target = words[256 * high :], tally[x_slots[high]]
+        for low in range(256):
+            target[np.uintp(y_slots[low])] += row[low]
 
 
 @kernel

@@ -9,7 +9,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from fastintrinsic.kernels.vectors import VECTOR_BYTES, Emitter, Vector, primitive
+from fastintrinsic.kernels.vectors import VECTOR_BYTES, Emitter, Vector, lanes, prefetch, primitive
+from fastintrinsic.runtime.jit import inline
 
 _REGISTERS = 4
 _INT32 = ir.IntType(32)
@@ -80,6 +81,13 @@ def store_some(array: Any, index: Any, vector: Any, count: Any) -> Any:
                 e.call(f"llvm.masked.store.{vector.suffix}.p0", ir.VoidType(), *arguments)
 
     return types.none, emit
+
+
+@inline
+def prefetch_block(array: Any, row: int, start: int, model: Any) -> None:
+    """Ask for the cache lines of as many items from ``array[row, start]`` on as ``model`` has lanes."""
+    for item in range(0, lanes(model), 64 // array.itemsize):
+        prefetch(array, (row, start + item))
 
 
 @primitive

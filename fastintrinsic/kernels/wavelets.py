@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastintrinsic.kernels.filters import fill_margins, weigh_line, weigh_rows
+from fastintrinsic.kernels.filters import fill_margins, load_row, weigh_line
 from fastintrinsic.kernels.vector_blocks import load_block, pair_sums, repeat_lanes, store_some, zero_block
 from fastintrinsic.kernels.vectors import interleave, lanes, load_lanes
 from fastintrinsic.runtime.jit import kernel, subkernel
@@ -44,16 +44,15 @@ def analyse(
     first: int,
 ) -> None:
     """Fill ``bands[:, first:]`` from a plane, as far as ``rows`` reaches. ``lead`` columns lie before it."""
-    zero, width = zero_block(image), image.shape[1]
+    zero, width = zero_block(bands), image.shape[1]
     start = -(-lead // lanes(zero)) * lanes(zero)
     for y in range((len(rows) - taps.shape[1]) // 2 + 1):
         for x in range(0, width, lanes(zero)):
             lows = highs = zero
             for tap in range(taps.shape[1]):
-                if rows[2 * y + tap] >= 0:
-                    samples = load_block(image, (rows[2 * y + tap], x), width - x)
-                    lows += samples * taps[0, tap]
-                    highs += samples * taps[1, tap]
+                samples = load_row(image, rows[2 * y + tap], x, zero)
+                lows += samples * taps[0, tap]
+                highs += samples * taps[1, tap]
             store_some(lines, (0, start + x), lows, lanes(zero))
             store_some(lines, (1, start + x), highs, lanes(zero))
         for half in range(2):
@@ -71,19 +70,19 @@ def synthesise(
 
     ``taps`` is ``(2, 2, length / 2)``: for each filter, the taps that reach even and odd samples. An axis is
     ``(shift, sources, signs)``. Sample ``n`` has the parity of ``n + shift`` and draws on the coefficients
-    ``sources[filter, (n + shift) // 2 :]``, times their ``signs``. The last two rows of ``lines`` are scratch.
+    ``sources[filter, (n + shift) // 2 :]``, times their ``signs``.
     """
     (shift_y, rows, row_signs), (shift_x, columns, column_signs) = along_y, along_x
     zero, reach, width = zero_block(out), taps.shape[2], bands[0].shape[1]
     for y in range(len(out)):
         top, parity = divmod(first + y + shift_y, 2)
         for half in range(2):
-            for tap in range(reach):
-                lines[2 + half, tap] = taps[half, parity, tap] * row_signs[half, top + tap]
-        for half in range(2):
             for x in range(0, width, lanes(zero)):
-                sums = weigh_rows(bands[half], rows[0, top:], lines[2, :reach], x, zero)
-                sums = weigh_rows(bands[half + 2], rows[1, top:], lines[3, :reach], x, sums)
+                sums = zero
+                for kind in range(2):
+                    for tap in range(reach):
+                        weight = taps[kind, parity, tap] * row_signs[kind, top + tap]
+                        sums += load_row(bands[2 * kind + half], rows[kind, top + tap], x, zero) * weight
                 store_some(lines, (half, reach + x), sums, lanes(zero))
             # Extend the line by ``reach`` coefficients on each side.
             for margin in range(2 * reach):

@@ -1,7 +1,6 @@
 """Samples in any layout to tallies of slots: what the histograms, the accumulators and the fit share."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,11 +13,13 @@ from fastintrinsic.runtime.threads import parallel_map, thread_count
 Outcome = TypeVar("Outcome")
 
 EXTRA_SLOTS = 3  # Below, above and NaN.
-_TILE = 1 << 15
+_TINY, _TILE = 1 << 12, 1 << 15
 _PIECE = 1 << 19
 _MOST_PIECES = 32
 _LARGEST_PIECE = 1 << 31  # So that no 32-bit counter wraps.
 _CACHED_SLOTS = 1 << 12  # What the first-level cache holds.
+_SMALL_INTEGER = 1 << 17
+_READ_DIRECTLY = frozenset(map(np.dtype, ["f4", "f8", "u1", "u2", "i4", "i8"]))
 _FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -28,37 +29,52 @@ def exact_dtype(dtype: np.dtype) -> np.dtype:
 
 
 class Axis(NamedTuple):
-    """Bin edges, and the same in the form that the kernels read for samples of one dtype."""
+    """Bin edges, and the same as the ``table`` that the kernels read for samples of one dtype."""
 
     edges: np.ndarray
     table: np.ndarray
+    is_even: bool
 
     @property
-    def is_even(self) -> bool:
-        return self.table[kernels.MARGIN] < kernels.WIDEST_MARGIN
+    def thresholds(self) -> np.ndarray:
+        """The least value of each bin, and of "above"."""
+        return self.table[kernels.THRESHOLDS :][: len(self.edges)]
 
 
+def _rounded_up(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    rounded = values.astype(dtype)
+    return np.nextafter(rounded, np.inf, out=rounded, where=rounded < values)
+
+
+@np.errstate(all="ignore")
 def make_axis(edges: np.ndarray, dtype: np.dtype) -> Axis:
     """Prepare two or more rising ``edges`` for samples of ``dtype``. The last bin includes its upper edge."""
-    exact, bins = exact_dtype(dtype), len(edges) - 1
-    bounds = edges.astype(np.float64)
-    table = np.empty(kernels.THRESHOLDS + len(edges), exact)
-    with np.errstate(all="ignore"):
-        top = np.nextafter(bounds[-1], np.inf) if bounds[-1] < np.inf else np.nan  # Nothing reaches NaN.
-        bounds[-1] = top
-        if dtype.kind != "f" and max(-bounds[0], top) < 2**30:
-            # Integers often lie right on the edges, which is the slow case. Move the edges clear of them.
-            slack = (bounds[:-1] - np.ceil(bounds[:-1]) + 1).min() / 2
-            if slack > 2**-10:
-                bounds[:-1] -= slack
-                bounds[-1] = np.clip(top - slack, np.ceil(top) - 1 + 2**-10, np.ceil(top))
-        thresholds = table[kernels.THRESHOLDS :]
-        thresholds[:] = bounds
-        np.nextafter(thresholds, np.inf, out=thresholds, where=thresholds < bounds)
-        table[kernels.SCALE] = scale = bins / (thresholds[-1] - thresholds[0])
-        stray = np.abs((thresholds - thresholds[0]) * np.float64(scale) - np.arange(bins + 1)).max()
-        table[kernels.MARGIN] = stray + 1.5 * np.finfo(exact).eps * (bins + 1)
-    return Axis(edges, table)
+    exact, bins, bounds = exact_dtype(dtype), len(edges) - 1, edges.astype(np.float64)
+    top = np.nextafter(bounds[-1], np.inf) if bounds[-1] < np.inf else np.nan  # Nothing reaches NaN.
+    if dtype.kind != "f" and max(-bounds[0], top) < _SMALL_INTEGER:
+        exact = _FLOAT32  # It rounds larger integers, but never into the range.
+        # Integers often lie right on the edges, which is the slow case. Move the edges clear of them.
+        slack = (bounds - np.ceil(bounds) + 1).min() / 2
+        bounds -= slack if slack > 2**-10 else 0
+    if bins >= 2**23:
+        exact = _FLOAT64
+    thresholds = _rounded_up(np.append(bounds[:-1], top), exact)
+    offsets = thresholds - thresholds[0]
+    scale = exact.type(bins / (bounds[-1] - bounds[0]))
+    stray = np.abs(offsets[:-1] * np.float64(scale) - np.arange(bins)).max()
+    margin = exact.type(stray + 1.5 * np.finfo(exact).eps * (bins + 1))
+    if margin < kernels.WIDEST_MARGIN and scale > 0:
+        return Axis(edges, np.concatenate([[bins, scale, margin, 0], thresholds], dtype=exact), True)
+    scale = exact.type(np.nan_to_num(kernels.CELLS / offsets[-1]))
+    cells = np.fmin(np.fmax(offsets * scale, 0), kernels.CELLS - 1).astype(np.intp)
+    crowds = np.bincount(cells, minlength=kernels.CELLS)
+    parts = (
+        [bins, scale, 1, crowds.max()],
+        thresholds,
+        np.full(crowds.max(), np.nan),
+        crowds.cumsum() - crowds,
+    )
+    return Axis(edges, np.concatenate(parts, dtype=exact), False)
 
 
 def _tiles(arrays: Sequence[np.ndarray], dtypes: Sequence[np.dtype], start: int, stop: int) -> Iterator[Any]:
@@ -97,26 +113,52 @@ def sum_arrays(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return functools.reduce(np.ndarray.__iadd__, arrays)
 
 
-def tally(
-    samples: Sequence[np.ndarray], axes: Sequence[Axis], weights: np.ndarray | None, threads: int | None
+def _sample_dtype(samples: np.ndarray, table: np.ndarray) -> np.dtype:
+    return samples.dtype if samples.dtype in _READ_DIRECTLY else table.dtype
+
+
+def _tally_tiles(count: Any, table: Any, shape: tuple[int, int], weighted: bool, tiles: Any) -> np.ndarray:
+    slots, found = np.empty(kernels.RUN, np.int32), np.zeros(shape, np.float64 if weighted else np.int64)
+    for tile in tiles:
+        count(*tile if weighted else (*tile, None), table, slots, found)
+    return found.sum(axis=0) if shape[0] > 1 else found[0]
+
+
+def _tally(count: Any, table: Any, cells: int, arrays: list, dtypes: list, weights: Any, threads: Any) -> Any:
+    weighted, size = weights is not None, arrays[0].size
+    if weighted:
+        arrays, dtypes = [*arrays, weights], [*dtypes, _FLOAT64]
+    rows = 4 if size > 16 * cells and cells <= 4 * _CACHED_SLOTS else 1
+    work = functools.partial(_tally_tiles, count, table, (rows, cells), weighted)
+    return sum_arrays(map_pieces(work, arrays, dtypes, threads, max(_PIECE, 16 * cells)))
+
+
+def tally(samples: np.ndarray, axis: Axis, weights: np.ndarray | None, threads: int | None) -> np.ndarray:
+    """The int64 count, or the float64 weight, in each slot: below, the bins, above, NaN."""
+    cells, dtype = len(axis.edges) - 1 + EXTRA_SLOTS, _sample_dtype(samples, axis.table)
+    if (
+        weights is None and samples.size <= _TINY and threads in (None, 1)
+    ):  # Python's time is all that counts.
+        found = np.zeros((1, cells), np.int64)
+        kernels.count(
+            kernel_input(samples, dtype).ravel(), None, axis.table, np.empty(kernels.RUN, np.int32), found
+        )
+        return found[0]
+    return _tally(kernels.count, axis.table, cells, [samples], [dtype], weights, threads)
+
+
+def tally_pairs(
+    x: np.ndarray, y: np.ndarray, axes: Sequence[Axis], weights: np.ndarray | None, threads: int | None
 ) -> np.ndarray:
-    """The int64 count, or the float64 weight, in each slot of one or two axes. Slot 0 is below the bins."""
-    shape = [len(axis.edges) - 1 + EXTRA_SLOTS for axis in axes]
-    cells, tables = math.prod(shape), tuple([axis.table for axis in axes])
-    rows = 4 if samples[0].size > 16 * cells and cells <= 4 * _CACHED_SLOTS else 1
-    count, table = (kernels.count, tables[0]) if len(axes) == 1 else (kernels.count_pairs, tables)
-    arrays, dtypes, no_weights = [*samples], [axis.table.dtype for axis in axes], [None]
-    if weights is not None:
-        arrays, dtypes, no_weights = [*arrays, weights], [*dtypes, _FLOAT64], []
-
-    def work(tiles: Any) -> np.ndarray:
-        slots = np.empty(kernels.RUN, np.int32)
-        found = np.zeros((rows, cells), np.int64 if weights is None else np.float64)
-        for tile in tiles:
-            count(*tile, *no_weights, table, slots, found)
-        return found.sum(axis=0) if rows > 1 else found
-
-    return sum_arrays(map_pieces(work, arrays, dtypes, threads, max(_PIECE, 16 * cells))).reshape(shape)
+    """`tally` on two axes, each made for the common dtype of ``x`` and ``y``."""
+    shape = len(axes[0].edges) - 1 + EXTRA_SLOTS, len(axes[1].edges) - 1 + EXTRA_SLOTS
+    dtypes = [_sample_dtype(x, axes[0].table), _sample_dtype(y, axes[1].table)]
+    if x.dtype != y.dtype:  # Every pair of dtypes would be another compilation.
+        dtypes = [axes[0].table.dtype, axes[1].table.dtype]
+    tables = axes[0].table, axes[1].table
+    return _tally(kernels.count_pairs, tables, shape[0] * shape[1], [x, y], dtypes, weights, threads).reshape(
+        shape
+    )
 
 
 def extremes(samples: np.ndarray, threads: int | None) -> tuple[Any, Any]:

@@ -21,7 +21,8 @@ _PADDINGS: dict[str, dict[str, Any]] = {
     "constant": {"mode": "constant", "constant_values": -1},
     "valid": {"mode": "edge"},
 }
-LINE_ROOM = 256  # Items beyond a line's own, for the whole blocks that kernels load and store.
+_LINE_ROOM = 128  # Two blocks.
+_READ_DIRECTLY = frozenset(map(np.dtype, ["u1", "u2"]))
 _WORTH_ALIGNING = 1 << 14
 
 
@@ -54,6 +55,11 @@ def buffer(shape: tuple[int, ...], dtype: np.dtype, pixels: int) -> np.ndarray:
     return aligned_empty(shape, dtype) if pixels > _WORTH_ALIGNING else np.empty(shape, dtype)
 
 
+def line_buffers(width: int, dtype: np.dtype, pixels: int) -> np.ndarray:
+    """Two lines of ``width`` items, with room for the whole blocks that kernels load and store."""
+    return buffer((2, (width // _LINE_ROOM + 2) * _LINE_ROOM), dtype, pixels)
+
+
 def for_strips(
     run: Callable[[np.ndarray, np.ndarray, int, int], None],
     image: np.ndarray,
@@ -67,6 +73,7 @@ def for_strips(
     ``rows_of(start, stop)`` gives the image rows that some outputs need. An image that kernels cannot read as
     it is goes through in converted strips that stay in cache, and ``rows`` then points into the strip.
     """
+    dtype = image.dtype if image.dtype in _READ_DIRECTLY else dtype
     if image.size <= _WORTH_ALIGNING or (
         image.dtype == dtype and image.flags.c_contiguous and image.flags.aligned
     ):

@@ -6,13 +6,13 @@ from numpy.typing import ArrayLike
 from fastintrinsic.kernels.filters import correlate
 from fastintrinsic.ops.arrays import real_array, working_dtype
 from fastintrinsic.ops.boundaries import (
-    LINE_ROOM,
     Boundary,
     boundary_pair,
     buffer,
     checked_image,
     extension,
     for_strips,
+    line_buffers,
 )
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import spread
@@ -67,10 +67,10 @@ def separable_filter(
     out = buffer((len(rows) - len(down) + 1, len(columns) - len(across) + 1, channels), dtype, array.size)
 
     def fill(start: int, stop: int) -> None:
-        line = buffer((len(columns) * channels + LINE_ROOM,), dtype, array.size)
+        lines = line_buffers(len(columns) * channels, dtype, array.size)
         for_strips(
             lambda source, rows, first, last: correlate(
-                source, rows, columns, down, across, line, out[first:last]
+                source, rows, columns, down, across, lines, out[first:last]
             ),
             pixels,
             dtype,

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastintrinsic.ops.binning import Axis, extremes, make_axis, tally
-from fastintrinsic.ops.code_counts import bin_codes, code_counts, suits_codes
+from fastintrinsic.ops.binning import Axis, extremes, make_axis, tally, tally_pairs
+from fastintrinsic.ops.code_counts import count_codes, suits_byte_pairs, suits_codes, tally_byte_pairs
 from fastintrinsic.runtime.errors import InputError
 
 _MOST_CELLS = 1 << 28  # Slots are numbered in 32 bits.
 _MOST_HALF_BINS = 128  # NumPy finds float16 bins in float16, which beyond this strays from its own edges.
+_WHOLE_NUMBERS = (int, np.integer)
 _NUMBERS = (int, float, np.integer, np.floating)
 _SEQUENCES = (tuple, list, np.ndarray, range)
 
@@ -32,7 +33,15 @@ def _is_real(array: np.ndarray) -> bool:
 
 
 def _explicit_axis(edges: np.ndarray, dtype: np.dtype) -> Axis | None:
-    if edges.ndim != 1 or len(edges) < 2 or not _is_real(edges) or not (edges[1:] >= edges[:-1]).all():
+    if edges.ndim != 1 or len(edges) < 2 or not _is_real(edges):
+        return None
+    return _axis_of_bytes(edges.tobytes(), edges.dtype, dtype)
+
+
+@functools.lru_cache(maxsize=16)
+def _axis_of_bytes(raw: bytes, edge_dtype: np.dtype, dtype: np.dtype) -> Axis | None:
+    edges = np.frombuffer(raw, edge_dtype)
+    if not (edges[1:] >= edges[:-1]).all():
         return None
     beyond_floats = max(-float(edges[0]), float(edges[-1])) >= 2**53
     if beyond_floats and not (dtype.kind == edges.dtype.kind == "f"):
@@ -40,7 +49,7 @@ def _explicit_axis(edges: np.ndarray, dtype: np.dtype) -> Axis | None:
     return make_axis(edges, dtype)
 
 
-@functools.lru_cache(maxsize=32, typed=True)
+@functools.lru_cache(maxsize=16, typed=True)
 def _even_axis(bins: int, low: Any, high: Any, dtype: np.dtype, joint: bool) -> Axis | None:
     """The edges of a joint histogram take their dtype from the range alone, and the others from the samples."""
     try:
@@ -60,7 +69,7 @@ def _axis(
     samples: np.ndarray, dtype: np.dtype, bins: Any, range: Any, joint: bool, threads: Any
 ) -> Axis | None:
     """The axis that NumPy would use for ``samples`` cast to ``dtype``, or None to leave the call to NumPy."""
-    if not isinstance(bins, int | np.integer):
+    if not isinstance(bins, _WHOLE_NUMBERS):
         return _explicit_axis(np.asarray(bins), dtype) if isinstance(bins, _SEQUENCES) else None
     if range is None:
         range = [dtype.type(value) for value in extremes(samples, threads)]
@@ -99,10 +108,10 @@ def histogram(
     if axis is None:
         return _by_numpy(np.histogram, samples, bins, range, density, weights)
 
-    if weights is None and samples.itemsize <= 2 and suits_codes([samples]):
-        counts = bin_codes(code_counts([samples], threads), samples.dtype, axis)
+    if weights is None and suits_codes(samples):
+        counts = count_codes(samples, axis, threads)
     else:
-        counts = tally([samples], [axis], weights, threads)[1:-2]
+        counts = tally(samples, axis, weights, threads)[1:-2]
     if weights is not None:
         counts = counts.astype(weights.dtype)
     if density:
@@ -147,11 +156,11 @@ def histogram2d(
     if not all(axes) or len(axes[0].edges) * len(axes[1].edges) > _MOST_CELLS:
         return _by_numpy(np.histogram2d, x, y, bins, range, density, weights)
 
-    if weights is None and x.itemsize == 1 and suits_codes([x, y]):
-        by_y = bin_codes(code_counts([x, y], threads), y.dtype, axes[1])
-        counts = bin_codes(by_y.T, x.dtype, axes[0]).T.astype(float, order="C")
+    if weights is None and suits_byte_pairs(x, y):
+        slots = tally_byte_pairs(x, y, axes, threads)
     else:
-        counts = tally([x, y], axes, weights, threads)[1:-2, 1:-2].astype(float)
+        slots = tally_pairs(x, y, axes, weights, threads)
+    counts = slots[1:-2, 1:-2].astype(float)
     x_edges, y_edges = axes[0].edges.copy(), axes[1].edges.copy()
     if density:
         counts = counts / np.diff(x_edges)[:, None] / np.diff(y_edges) / counts.sum()

@@ -9,7 +9,15 @@ from numpy.typing import ArrayLike
 
 from fastintrinsic.kernels.histogram import power_sums
 from fastintrinsic.ops.arrays import real_array
-from fastintrinsic.ops.binning import EXTRA_SLOTS, Axis, exact_dtype, make_axis, map_pieces, tally
+from fastintrinsic.ops.binning import (
+    EXTRA_SLOTS,
+    Axis,
+    exact_dtype,
+    make_axis,
+    map_pieces,
+    tally,
+    tally_pairs,
+)
 from fastintrinsic.runtime.errors import InputError
 
 FORMAT_VERSION = 1
@@ -131,8 +139,11 @@ class _Stream:
                 raise InputError(
                     f"weights of shape {weights.shape} must broadcast to {samples[0].shape}"
                 ) from None
-        dtype = np.result_type(*samples)
-        self._absorb(tally(samples, [_axis(edges, dtype) for edges in self._edges], weights, threads))
+        axes = [_axis(edges, np.result_type(*samples)) for edges in self._edges]
+        if len(axes) == 1:
+            self._absorb(tally(samples[0], axes[0], weights, threads))
+        else:
+            self._absorb(tally_pairs(samples[0], samples[1], axes, weights, threads))
         return weights
 
     def _absorb(self, slots: np.ndarray) -> None:

@@ -10,7 +10,14 @@ from numpy.typing import ArrayLike
 
 from fastintrinsic.kernels.wavelets import analyse, synthesise
 from fastintrinsic.ops.arrays import kernel_input, real_array, working_dtype
-from fastintrinsic.ops.boundaries import LINE_ROOM, Boundary, boundary_pair, buffer, checked_image, for_strips
+from fastintrinsic.ops.boundaries import (
+    Boundary,
+    boundary_pair,
+    buffer,
+    checked_image,
+    for_strips,
+    line_buffers,
+)
 from fastintrinsic.ops.wavelet_banks import Bank, Layout, analysis_layout, resolve_bank, synthesis_layout
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import spread
@@ -37,10 +44,6 @@ def _planes(image: np.ndarray) -> np.ndarray:
     return image[None] if image.ndim == 2 else image.transpose(2, 0, 1)
 
 
-def _lines(count: int, width: int, dtype: np.dtype, pixels: int) -> np.ndarray:
-    return buffer((count, (width // LINE_ROOM + 2) * LINE_ROOM), dtype, pixels)
-
-
 def _analyse(
     planes: np.ndarray, taps: np.ndarray, down: Layout, across: Layout, threads: int | None
 ) -> np.ndarray:
@@ -51,7 +54,7 @@ def _analyse(
         return down.sources[2 * first : 2 * last + taps.shape[1] - 2]
 
     def fill(start: int, stop: int) -> None:
-        lines = _lines(2, len(across.sources), taps.dtype, planes.size)
+        lines = line_buffers(len(across.sources), taps.dtype, planes.size)
 
         def run(source: np.ndarray, rows: np.ndarray, first: int, last: int) -> None:
             analyse(source, rows, across.sources, across.lead, taps, lines, bands[channel], first)
@@ -113,7 +116,7 @@ class WaveletPyramid:
         planes = buffer((len(sources), *size), dtype, pixels)
 
         def fill(start: int, stop: int) -> None:
-            lines = _lines(4, across[1].shape[1], dtype, pixels)
+            lines = line_buffers(across[1].shape[1], dtype, pixels)
             for four, plane in zip(sources, planes, strict=True):
                 synthesise(four, down, across, taps, lines, plane[start:stop], start)
 

@@ -15,12 +15,12 @@ from fastintrinsic.io.images import write_image
 from fastintrinsic.io.sources import FrameSource, open_source
 from fastintrinsic.io.video_writer import WRITABLE_VIDEO_SUFFIXES, video_writer
 from fastintrinsic.ops.display import display_codes
-from fastintrinsic.ops.transfer import Transfer, to_linear
+from fastintrinsic.ops.transfer import Transfer
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.progress import progress_bar
 from fastintrinsic.runtime.threads import stream_map
 from fastintrinsic.sequence.light_levels import (
-    amplified,
+    deflickered,
     flicker_gains,
     illumination_white,
     picture_tone,
@@ -77,7 +77,7 @@ def _layer(result: Decomposition, layer: Any, source: Any, gains: Any, threads: 
     frames = result.frames(source, threads=threads)
     if layer == "shadow_free":
         return _Layer(frames, lambda _, frame: shadow_free(result, frame))
-    return _Layer(frames, lambda index, frame: amplified(to_linear(frame, result.transfer), gains[index]))
+    return _Layer(frames, lambda index, frame: deflickered(result, frame, gains[index]))
 
 
 def _tone(result: Decomposition, is_light: bool, white: float | None) -> _Tone:

@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from fastintrinsic.ops.luminance import luminance
-from fastintrinsic.ops.transfer import Transfer, to_linear
+from fastintrinsic.ops.transfer import Transfer, linear_table, to_linear
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.sequence.record import PREVIEW_SIDE
 from fastintrinsic.sequence.result import Decomposition
 
 _SAMPLE_SIDE = 128
 _DARK, _CLIPPED = 0.1, 0.98  # Of the median reflectance, and of an integer frame's range.
+_SHOULDER = 0.8  # Where a gain below 1 starts to give way to white.
 _LIT, _TYPICAL = (0.6, 0.9), (0.25, 0.75)  # Ranges of rank among a frame's pixels.
-_WHITE_RANK = 0.99
+_WHITE_RANK = 0.95  # Bright cars and clouds lie above it.
 
 
 def _thinned(image: np.ndarray, side: int) -> np.ndarray:
@@ -49,15 +50,28 @@ def _level(result: Decomposition, frame: np.ndarray, ranks: tuple[float, float])
     return light[chosen, 0].mean(axis=0, dtype=np.float64)
 
 
-def amplified(linear: np.ndarray, gains: np.ndarray) -> np.ndarray:
+def _amplified(linear: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """An image times a gain for each channel. Whole rows broadcast several times as fast as pixels do."""
     row = np.tile(gains.astype(linear.dtype), linear.shape[1])
     return (linear.reshape(len(linear), -1) * row).reshape(linear.shape)
 
 
+def deflickered(result: Decomposition, frame: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """A stored frame times its gains, linear. What the camera clipped was brighter still, so it stays white."""
+    if frame.dtype not in (np.uint8, np.uint16):
+        return _amplified(to_linear(frame, result.transfer), gains)
+    levels, pixels = linear_table(256**frame.itemsize, result.transfer), np.atleast_3d(frame)
+    clipping = np.clip((levels - _SHOULDER) / (1 - _SHOULDER), 0, 1)
+    linear = np.empty(pixels.shape, np.float32)
+    for channel, gain in enumerate(gains):
+        table = levels * (gain + clipping * max(1 - gain, 0))
+        linear[..., channel] = table.astype(np.float32).take(pixels[..., channel])
+    return linear.reshape(frame.shape)
+
+
 def shadow_free(result: Decomposition, frame: np.ndarray) -> np.ndarray:
     """The linear scene, lit everywhere as the lit parts of a stored ``frame`` are."""
-    return amplified(result.reflectance, _level(result, frame, _LIT))
+    return _amplified(result.reflectance, _level(result, frame, _LIT))
 
 
 def illumination_white(result: Decomposition) -> float:
@@ -72,7 +86,7 @@ def illumination_white(result: Decomposition) -> float:
     # The previews may have missed the brightest days.
     brightest = np.quantile(report.brightness[report.used], _WHITE_RANK)
     seen = report.brightness[list(whites)].max()
-    return float(np.quantile(list(whites.values()), 0.9) * (brightest / seen if brightest > seen > 0 else 1))
+    return float(np.quantile(list(whites.values()), 0.8) * (brightest / seen if brightest > seen > 0 else 1))
 
 
 def picture_tone(result: Decomposition) -> tuple[float, Transfer]:

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import fastintrinsic as fi
 from fastintrinsic.kernels.filters import correlate
-from fastintrinsic.ops.boundaries import LINE_ROOM, extension
+from fastintrinsic.ops.boundaries import extension, line_buffers
 from fastintrinsic.ops.derivatives import DERIVATIVES, derivative_filters, filter_bank
 from tests.awkward import LAYOUTS, layouts
 
@@ -78,9 +78,12 @@ def test_no_whole_copy():
 def test_kernel_stays_inside_its_buffers(width):
     image, taps = np.ones((2, width, 1), np.float32), np.ones(3, np.float32)
     image.setflags(write=False)
-    line, out = np.full(width + 2 + LINE_ROOM + 200, -1, np.float32), np.full(2 * width + 200, -1, np.float32)
+    line, out = (
+        np.full(line_buffers(width + 2, image.dtype, 0).size + 200, -1, np.float32),
+        np.full(2 * width + 200, -1, np.float32),
+    )
     maps = extension(2, 1, 1, "wrap"), extension(width, 1, 1, "wrap")
-    correlate(image, *maps, taps, taps, line[100:-100], out[100:-100].reshape(image.shape))
+    correlate(image, *maps, taps, taps, line[100:-100].reshape(2, -1), out[100:-100].reshape(image.shape))
     assert (out[100:-100] == 9).all()
     assert all((guarded[:100] == -1).all() and (guarded[-100:] == -1).all() for guarded in (line, out))
 
