@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
@@ -28,6 +29,18 @@ def _connect(scheduler: Any) -> contextlib.AbstractContextManager:
         return Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"scheduler {scheduler!r}: {error}; give the address of `dask scheduler`") from error
+
+
+def current_client() -> Any:
+    """The Dask client that the user has started, or None. Dask is not imported just to ask."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import default_client
+
+    try:
+        return default_client()
+    except ValueError:
+        return None
 
 
 def worker_share() -> dict[str, Any]:

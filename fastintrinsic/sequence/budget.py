@@ -46,6 +46,9 @@ class Budget:
     overlapping: bool = False
     """Whether decoding goes on, and the last result is still held, while the next is computed."""
 
+    source_bytes: int = 0
+    """What the source holds while it is read."""
+
     @cached_property
     def grid(self) -> Grid:
         """The tiles' geometry."""
@@ -57,7 +60,7 @@ class Budget:
     def _decoding(self, threads: int) -> int:
         batch = batch_length(self.format) * self.format.nbytes
         codec = _DECODER_BYTES * self.format.pixels * self.decodes
-        return codec + (threads + 2) * 2 * batch + threads * mapped.RESIDENT_BYTES * self.mapped
+        return self.source_bytes + codec + (threads + 2) * 2 * batch + threads * mapped.RESIDENT_BYTES * self.mapped
 
     def _tile(self, count: int, pixels: int) -> int:
         channels, dtype = self.format.channels, self.format.dtype

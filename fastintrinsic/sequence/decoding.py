@@ -62,6 +62,12 @@ def conformed(picture: Picture, name: str, format_: FrameFormat, settings: Setti
         raise InputError(f"{name}: {error}") from None
 
 
+def check_mask(settings: Settings, format_: FrameFormat) -> None:
+    """Refuse a mask that does not fit the frames."""
+    if settings.mask is not None and settings.mask.shape != format_.shape[:2]:
+        raise InputError(f"mask has shape {settings.mask.shape}: give it the frames' shape, {format_.shape[:2]}")
+
+
 def _reason(reference: FrameRef, error: InputError) -> str:
     """The message without the frame's name, which stands beside it in the report."""
     before, separator, after = str(error).partition(f"{reference.name}: ")
@@ -85,10 +91,7 @@ class Decoder:
         if format_ is None and source.array is not None:
             format_ = FrameFormat.of(Picture(source.array[0]), settings.transfer)
         self.format = format_ or self._elect_format()
-        if settings.mask is not None and settings.mask.shape != self.format.shape[:2]:
-            raise InputError(
-                f"mask has shape {settings.mask.shape}, while the frames have {self.format.shape[:2]}: give it theirs"
-            )
+        check_mask(settings, self.format)
 
     def _elect_format(self) -> FrameFormat:
         formats: list[FrameFormat] = []

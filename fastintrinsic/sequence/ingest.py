@@ -7,8 +7,10 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from fastintrinsic.io.chunked import ChunkedSource, is_chunked, open_chunked, unlabelled
 from fastintrinsic.io.mapped import mapping_of
 from fastintrinsic.io.sources import FrameSource, open_source
+from fastintrinsic.runtime.jobs import current_client
 from fastintrinsic.runtime.memory import format_size
 from fastintrinsic.runtime.progress import progress_bar
 from fastintrinsic.sequence import passes
@@ -43,7 +45,8 @@ class Intake:
         source, settings = decoder.source, decoder.settings
         in_place = source.array is not None and not settings.align
         mapped = source.array is not None and mapping_of(source.array) is not None
-        budget = Budget(resources, settings, reducer, decoder.format, mapped, not in_place, self._windowed)
+        held = source.buffer_bytes if isinstance(source, ChunkedSource) else 0
+        budget = Budget(resources, settings, reducer, decoder.format, mapped, not in_place, self._windowed, held)
         count = min(filter(None, (window, source.count)), default=None) or budget.likely_count
         budget.spare(count)
         if resources.scratch is not None:
@@ -111,6 +114,8 @@ class Intake:
 
 def open_frames(source: Any, settings: Settings, resources: Resources, mask: Any = None) -> FrameSource:
     """Open a source under the settings. A ``mask`` file that lies among the frames is not one of them."""
+    if is_chunked(source := unlabelled(source)):
+        return open_chunked(source, settings.selection, resources.memory)
     exclude = mask if isinstance(mask, str | os.PathLike) else None
     return open_source(source, selection=settings.selection, exclude=exclude, threads=resources.threads)
 
@@ -128,6 +133,12 @@ def ingest(
     source: FrameSource, settings: Settings, resources: Resources, reducer: Reducer
 ) -> Iterator[Ingested]:
     """Read a whole source. Its frames stay in memory or on the scratch disk until the block ends."""
+    if isinstance(source, ChunkedSource) and source.chunked.chunks and (client := current_client()):
+        from fastintrinsic.sequence.cluster import ClusterStack
+
+        stack = ClusterStack(source, client, settings, resources, reducer)
+        yield Ingested(stack, stack.survey(), stack.budget, source)
+        return
     decoder = Decoder(source, settings)
     while True:
         with contextlib.closing(Intake(decoder, resources, reducer)) as intake:

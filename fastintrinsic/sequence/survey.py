@@ -1,11 +1,24 @@
 """The small facts that are kept of each frame as it goes by."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.sequence import screening
 from fastintrinsic.sequence.decoding import Batch
 from fastintrinsic.sequence.record import PREVIEW_SIDE, PREVIEWS, Report
+
+
+def preview(frame: np.ndarray) -> np.ndarray:
+    """A small copy of a frame."""
+    step = -(-max(frame.shape[:2]) // PREVIEW_SIDE)
+    return frame[::step, ::step].copy()
+
+
+def preview_stride(count: int) -> int:
+    """How far apart the previews of so many frames are. It doubles, so that earlier previews stay of use."""
+    return 1 << ((count - 1) // PREVIEWS).bit_length()
 
 
 class Survey:
@@ -19,7 +32,7 @@ class Survey:
         self.shifts: dict[int, tuple[float, float] | None] = {}
         """By position, for the frames that have been through alignment."""
         self._summaries, self._scales = bytearray(), bytearray()
-        self._previews: dict[int, np.ndarray] = {}
+        self.previews: dict[int, np.ndarray] = {}
         self._preview_stride = 1
 
     def __len__(self) -> int:
@@ -42,24 +55,22 @@ class Survey:
 
     def add(self, batch: Batch) -> None:
         """Take note of the next frames."""
-        self._keep_previews(batch)
-        self.indices += batch.indices
-        self.names += batch.names
-        self.reasons += batch.reasons
-        self._summaries += batch.summaries.tobytes()
-        self._scales += batch.scales.astype(np.float64).tobytes()
-
-    def _keep_previews(self, batch: Batch) -> None:
-        """Keep every so many frames, and double that stride whenever there would be too many."""
-        while len(self) + len(batch) > PREVIEWS * self._preview_stride:
-            self._preview_stride *= 2
-            self._previews = {
-                at: small for at, small in self._previews.items() if at % self._preview_stride == 0
-            }
-        first, step = self.end, -(-max(batch.frames.shape[1:3]) // PREVIEW_SIDE)
-        for row in range(-first % self._preview_stride, len(batch), self._preview_stride):
+        stride = preview_stride(len(self) + len(batch))
+        if stride > self._preview_stride:
+            self._preview_stride = stride
+            self.previews = {at: small for at, small in self.previews.items() if at % stride == 0}
+        for row in range(-self.end % self._preview_stride, len(batch), self._preview_stride):
             if not batch.reasons[row]:
-                self._previews[first + row] = batch.frames[row, ::step, ::step].copy()
+                self.previews[self.end + row] = preview(batch.frames[row])
+        self.note(batch.indices, batch.names, batch.reasons, batch.summaries, batch.scales)
+
+    def note(self, indices: Sequence[int], names: Sequence[str], reasons: Sequence[str], summaries: np.ndarray, scales: np.ndarray) -> None:
+        """`add`, for frames that are elsewhere."""
+        self.indices += indices
+        self.names += names
+        self.reasons += reasons
+        self._summaries += summaries.tobytes()
+        self._scales += scales.astype(np.float64).tobytes()
 
     def forget(self, before: int) -> None:
         """Drop the frames before a position."""
@@ -67,7 +78,7 @@ class Survey:
         del self.indices[:count], self.names[:count], self.reasons[:count]
         del self._summaries[: count * screening.SUMMARY.itemsize], self._scales[: count * 8]
         self.shifts = {at: shift for at, shift in self.shifts.items() if at >= self.start}
-        self._previews = {at: small for at, small in self._previews.items() if at >= self.start}
+        self.previews = {at: small for at, small in self.previews.items() if at >= self.start}
 
     def check(self) -> None:
         """Refuse a sequence in which most frames are bad: it is more likely the wrong input than a damaged one."""
@@ -89,5 +100,5 @@ class Survey:
             ):
                 reasons[row] = screening.REASONS[verdict]
         brightness = np.where(readable, summaries["level"], np.nan)
-        previews = {at - self.start: small for at, small in self._previews.items()}
+        previews = {at - self.start: small for at, small in self.previews.items()}
         return Report(list(self.names), np.array(self.indices), reasons, brightness, previews=previews)
