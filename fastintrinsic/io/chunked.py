@@ -27,13 +27,11 @@ class ChunkedSource(FrameSource):
 
 
 def unlabelled(source: Any) -> Any:
-    """The array inside an ``xarray.DataArray``, with ``time``, ``y`` and ``x`` first if it has those names."""
+    """The array inside an ``xarray.DataArray``, with its axes ``time``, ``y`` and ``x`` first."""
     if not hasattr(source, "dims") or not hasattr(source, "variable"):
         return source
-    order = [name for name in ("time", "y", "x") if name in source.dims]
-    if order == ["y", "x"]:
-        order.insert(0, next(iter([name for name in source.dims if name not in order]), ...))
-    source = source.transpose(*order, ...) if ... not in order else source
+    if "time" in source.dims:
+        source = source.transpose("time", *(("y", "x") if {"y", "x"} <= set(source.dims) else ()), ...)
     # Without Dask, `data` would load a whole file; the variable reads only what it is asked for.
     return source.data if source.chunks else source.variable
 

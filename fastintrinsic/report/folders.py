@@ -5,16 +5,26 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastintrinsic.io.sources import FrameSource, open_source
+from fastintrinsic.io.video_writer import WRITABLE_VIDEO_SUFFIXES
 from fastintrinsic.report.outputs import FILES, holds_outputs, write_outputs
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.sequence.decompose import decompose
+from fastintrinsic.sequence.exports import LAYERS, Export, export_path, write_exports
 from fastintrinsic.sequence.result import Decomposition
 from fastintrinsic.sequence.windows import decompose_windows
 
 _WINDOW_PREFIX = "window_"
+
+
+class Written(NamedTuple):
+    """A result, and where it went."""
+
+    result: Decomposition
+    folder: Path
+    exports: list[Export]
 
 
 @dataclass(frozen=True)
@@ -24,21 +34,35 @@ class FolderJob:
     sources: Sequence[str]
     folder: Path
     options: dict[str, Any]
+    layers: Sequence[str] = ()
+    """The sequences to export, with their ``format`` and ``fps``, as for `write_exports`."""
+    format: str = "png"
+    fps: float = 30
     window: int | None = None
     step: int | None = None
 
+    @property
+    def outputs(self) -> list[Path]:
+        """The files and folders that a run without windows writes."""
+        exports = [export_path(self.folder, layer, self.format)[0] for layer in self.layers]
+        return [*exports, *(self.folder / name for name in FILES)]
+
     def _earlier_outputs(self) -> list[Path]:
         windows = [each for each in self.folder.glob(f"{_WINDOW_PREFIX}*") if holds_outputs(each)]
-        return windows + [self.folder / name for name in FILES if holds_outputs(self.folder)]
+        if not holds_outputs(self.folder):
+            return windows
+        formats = "png", *(suffix[1:] for suffix in WRITABLE_VIDEO_SUFFIXES)
+        exports = [export_path(self.folder, layer, format)[0] for layer in LAYERS for format in formats]
+        return [*windows, *exports, *(self.folder / name for name in FILES)]
 
     def _refuse_overwriting(self, inputs: Sequence[str | os.PathLike]) -> None:
-        folder = self.folder.resolve()
+        folder, written = self.folder.resolve(), {path.name for path in self.outputs}
         parents = {parent: Path(parent).resolve() for parent in {os.path.split(file)[0] for file in inputs}}
         for file in inputs:
             parent, name = os.path.split(file)
             path = Path(file).resolve() if Path(file).is_symlink() else parents[parent] / name
             top = path.parts[len(folder.parts)] if path.is_relative_to(folder) else ""
-            if top in FILES or (self.window and top.startswith(_WINDOW_PREFIX)):
+            if top in written or (self.window and top.startswith(_WINDOW_PREFIX)):
                 raise InputError(
                     f"{file} is an input, and would be overwritten: choose another output folder"
                 )
@@ -61,8 +85,8 @@ class FolderJob:
         self._refuse_overwriting([*source.files, *mask])
         return source
 
-    def run(self, source: FrameSource) -> Iterator[tuple[Decomposition, Path]]:
-        """Decompose the `open` frames, and yield each result and its folder once it is written."""
+    def run(self, source: FrameSource) -> Iterator[Written]:
+        """Decompose the `open` frames, and yield each result once it is written."""
         if self.step is not None and self.window is None:
             raise InputError(f"--step {self.step} needs --window")
         existing = next(each for each in (self.folder, *self.folder.absolute().parents) if each.exists())
@@ -77,6 +101,7 @@ class FolderJob:
             first, last = result.report.indices[[0, -1]]
             yield self._write(result, self.folder / f"{_WINDOW_PREFIX}{first:06d}-{last:06d}")
 
-    def _write(self, result: Decomposition, folder: Path) -> tuple[Decomposition, Path]:
+    def _write(self, result: Decomposition, folder: Path) -> Written:
         write_outputs(result, folder)
-        return result, folder
+        threads = self.options.get("threads")
+        return Written(result, folder, write_exports(result, folder, self.layers, self.format, fps=self.fps, threads=threads))

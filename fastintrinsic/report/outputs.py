@@ -16,7 +16,7 @@ from fastintrinsic.sequence.result import Decomposition
 
 FORMAT = "fastintrinsic report"
 VERSION = 1
-FILES = ("reflectance.png", "reflectance.exr", "report.html", "report.json")
+FILES = ("reflectance.png", "reflectance.exr", "result.npz", "report.html", "report.json")
 
 
 def describe(result: Decomposition) -> dict[str, Any]:
@@ -72,6 +72,7 @@ def write_outputs(result: Decomposition, folder: str | os.PathLike) -> None:
         path = {name: renames.enter_context(atomic_path(Path(folder, name))) for name in reversed(FILES)}
         _write_picture(result, path["reflectance.png"])
         write_image(path["reflectance.exr"], result.reflectance.astype(np.float32, copy=False))
+        result.save(path["result.npz"])
         path["report.json"].write_text(json.dumps(describe(result), indent=1) + "\n")
         path["report.html"].write_text("<!doctype html>")
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from fastintrinsic.io.selection import Selection
 from fastintrinsic.ops.derivatives import Filters
+from fastintrinsic.ops.devices import on_gpu, resolve_device
 from fastintrinsic.ops.transfer import Transfer
 from fastintrinsic.sequence.ingest import ingest, open_frames
-from fastintrinsic.sequence.reconstruction import reconstruct
+from fastintrinsic.sequence.reconstruction import choose_estimator, reconstruct
 from fastintrinsic.sequence.result import Decomposition
 from fastintrinsic.sequence.settings import Resources, Settings
 
@@ -29,6 +30,7 @@ def decompose(
     scratch: str | os.PathLike | None = None,
     threads: int | None = None,
     progress: bool | None = None,
+    device: str | None = None,
 ) -> Decomposition:
     """Split a fixed camera's frames into one reflectance image and the illumination of each frame.
 
@@ -53,6 +55,7 @@ def decompose(
         scratch: The folder for frames that do not fit in memory. By default, a temporary folder on disk.
         threads: By default, every CPU that this process may use.
         progress: Whether to show progress bars. By default, on a terminal once the work has proved long.
+        device: ``"cuda"`` takes the median on a GPU. CuPy and PyTorch frames that are on one stay there.
 
     >>> import numpy as np, fastintrinsic as fi
     >>> scene = np.random.default_rng(0).uniform(0.2, 1, (24, 32))
@@ -62,8 +65,11 @@ def decompose(
     True
     """
     settings = Settings(method, model, transfer, floor, mask, filters, selection, screen, align, strict)
-    resources = Resources.from_options(memory, threads, scratch=scratch, progress=progress)
-    with ingest(
-        open_frames(source, settings, resources, mask), settings, resources, settings.estimator
-    ) as sequence:
+    resources = Resources.from_options(memory, threads, scratch=scratch, progress=progress, device=device)
+    estimator = choose_estimator(settings, resolve_device(device, source))
+    if on_gpu(source):
+        from fastintrinsic.sequence.gpu import ingest_on_gpu
+
+        return reconstruct(ingest_on_gpu(source, settings, resources))
+    with ingest(open_frames(source, settings, resources, mask), settings, resources, estimator) as sequence:
         return reconstruct(sequence)

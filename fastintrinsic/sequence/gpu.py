@@ -16,7 +16,7 @@ from fastintrinsic.ops.gradient_median import tile_gradient_median
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.sequence.budget import Budget
 from fastintrinsic.sequence.decoding import Decoder
-from fastintrinsic.sequence.estimators import Estimator, Fields
+from fastintrinsic.sequence.estimators import METHODS, Estimator, Fields
 from fastintrinsic.sequence.ingest import Ingested
 from fastintrinsic.sequence.settings import Resources, Settings
 from fastintrinsic.sequence.stacks import Align, Collect, Shift
@@ -32,7 +32,7 @@ def gpu_estimator(settings: Settings) -> Estimator:
         option = f"method={settings.method!r}" if settings.filters is None else "filters"
         raise InputError(f'{option} is not available on the GPU: use frames on the host, with device="cpu"')
     return dataclasses.replace(
-        settings.estimator,
+        METHODS["median"],
         reduce=functools.partial(tile_gradient_median, device="cuda"),
         # The pinned copy of the tile, which the allocator rounds up to a power of two.
         scratch_bytes=lambda shape, dtype: 2 * math.prod(shape) * dtype.itemsize,

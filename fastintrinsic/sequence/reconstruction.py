@@ -10,11 +10,25 @@ from fastintrinsic.ops.domain import Domain, resolve_domain
 from fastintrinsic.runtime.memory import MIB, release_freed_memory
 from fastintrinsic.runtime.progress import progress_bar
 from fastintrinsic.sequence import gauge
-from fastintrinsic.sequence.estimators import Estimator, Fields
+from fastintrinsic.sequence.estimators import METHODS, Estimator, Fields
 from fastintrinsic.sequence.ingest import Ingested
 from fastintrinsic.sequence.record import Report
 from fastintrinsic.sequence.result import Decomposition
+from fastintrinsic.sequence.settings import Settings
 from fastintrinsic.sequence.tiles import Mosaic, Piece, TileJob
+
+
+def choose_estimator(settings: Settings, device: str) -> Estimator:
+    """The estimator that ``method`` and ``filters`` stand for, on a device."""
+    if device == "cuda":
+        from fastintrinsic.sequence.gpu import gpu_estimator
+
+        return gpu_estimator(settings)
+    if settings.filters is not None:
+        from fastintrinsic.sequence.filter_estimator import filter_estimator
+
+        return filter_estimator(settings.filters)
+    return METHODS[settings.method]
 
 
 def _tidy(sequence: Ingested) -> None:

@@ -17,7 +17,7 @@ from fastintrinsic.ops.transfer import Transfer, full_scale, resolve_transfer
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.memory import memory_budget
 from fastintrinsic.runtime.threads import thread_count
-from fastintrinsic.sequence.estimators import METHODS, Estimator
+from fastintrinsic.sequence.estimators import METHODS
 
 
 def _mask_from_file(path: str | os.PathLike) -> np.ndarray:
@@ -81,15 +81,6 @@ class Settings:
         if self.filters is not None and self.method != "median":
             raise InputError(f'method={self.method!r} takes no filters: use them with method="median"')
 
-    @property
-    def estimator(self) -> Estimator:
-        """What ``method`` and ``filters`` stand for."""
-        if self.filters is None:
-            return METHODS[self.method]
-        from fastintrinsic.sequence.filter_estimator import filter_estimator
-
-        return filter_estimator(self.filters)
-
     def to_json(self) -> dict[str, Any]:
         """The settings as JSON values, with the mask as whether there is one."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
@@ -117,7 +108,7 @@ class Resources:
     threads: int
     scratch: str | os.PathLike | None = None
     progress: bool | None = None
-    device: str = "cpu"
+    device: str | None = None
 
     @classmethod
     def from_options(

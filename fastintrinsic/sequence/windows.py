@@ -6,11 +6,12 @@ import numbers
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from fastintrinsic.ops.devices import resolve_device
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.progress import progress_bar
 from fastintrinsic.sequence.decoding import Decoder
 from fastintrinsic.sequence.ingest import Intake, open_frames
-from fastintrinsic.sequence.reconstruction import reconstruct
+from fastintrinsic.sequence.reconstruction import choose_estimator, reconstruct
 from fastintrinsic.sequence.result import Decomposition
 from fastintrinsic.sequence.settings import split_options
 
@@ -34,13 +35,14 @@ def decompose_windows(
         if not isinstance(value, numbers.Integral) or int(value) < 1:
             raise InputError(f"window {name}={value!r}: give a whole number of frames, 1 or more")
     settings, resources = split_options(options)
+    estimator = choose_estimator(settings, resolve_device(resources.device, source))
     frames = open_frames(source, settings, resources, options.get("mask"))
 
     def results() -> Iterator[Decomposition]:
         intake = Intake(
             Decoder(frames, settings),
             dataclasses.replace(resources, progress=False),
-            settings.estimator,
+            estimator,
             size,
         )
         with (

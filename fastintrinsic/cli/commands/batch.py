@@ -1,20 +1,19 @@
 """``fastintrinsic batch``."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from fastintrinsic.cli.groups import with_groups
 from fastintrinsic.cli.options import OutputFolder
-from fastintrinsic.cli.sequence_options import ArchiveOptions, EstimateOptions
+from fastintrinsic.cli.sequence_options import ArchiveOptions, EstimateOptions, ExportOptions
 
 
 @with_groups
 def command(
     cameras: Annotated[
-        list[Path],
+        list[str],
         typer.Argument(
             metavar="CAMERA...", help="A folder or a video for each camera, or one folder that holds them."
         ),
@@ -22,15 +21,18 @@ def command(
     output: OutputFolder,
     estimate: EstimateOptions,
     archive: ArchiveOptions,
+    export: ExportOptions,
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None,
 ) -> None:
     """Decompose many cameras, each into a folder of its own. Finished ones are skipped."""
     from fastintrinsic.report.batch import run_batch
+    from fastintrinsic.report.folders import FolderJob
 
     counts = dict.fromkeys(("done", "skipped", "failed"), 0)
-    for outcome in run_batch(cameras, output, estimate.keywords() | archive.keywords(), scheduler):
+    job = FolderJob(cameras, output, estimate.keywords() | archive.keywords(), **export.keywords())
+    for outcome in run_batch(job, scheduler):
         counts[outcome.status] += 1
         line = typer.format_filename(f"{outcome.camera}: {outcome.status}: {outcome.detail}")
         print(line, file=sys.stderr if outcome.status == "failed" else sys.stdout, flush=True)

@@ -6,7 +6,7 @@ import typer
 
 from fastintrinsic.cli.groups import with_groups
 from fastintrinsic.cli.options import OutputFolder
-from fastintrinsic.cli.sequence_options import ArchiveOptions, EstimateOptions
+from fastintrinsic.cli.sequence_options import ArchiveOptions, EstimateOptions, ExportOptions
 
 
 @with_groups
@@ -17,6 +17,7 @@ def command(
     output: OutputFolder,
     estimate: EstimateOptions,
     archive: ArchiveOptions,
+    export: ExportOptions,
     window: Annotated[
         int | None, typer.Option(help="Give a reflectance for each run of this many frames.")
     ] = None,
@@ -28,6 +29,9 @@ def command(
     from fastintrinsic.report.folders import FolderJob
     from fastintrinsic.report.outputs import summary
 
-    job = FolderJob(sources, output, estimate.keywords() | archive.keywords(), window, step)
-    for result, folder in job.run(job.open()):
+    options = estimate.keywords() | archive.keywords()
+    job = FolderJob(sources, output, options, **export.keywords(), window=window, step=step)
+    for result, folder, exports in job.run(job.open()):
         print(f"{summary(result)}\nwrote {typer.format_filename(folder)}", flush=True)
+        for each in exports:
+            print(f"wrote {typer.format_filename(each.path)}: {each.frames} frames, with white at {each.white:.3g}")
