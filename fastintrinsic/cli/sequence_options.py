@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 import typer
 
-from fastintrinsic.cli import export_options as exporting
 from fastintrinsic.cli import selection_options as choosing
 from fastintrinsic.cli.options import Threads
 
@@ -67,19 +66,3 @@ class ArchiveOptions:
             "filters": self.filters and self.filters.split(","),
             "selection": choosing.parse_selection(*chosen),
         }
-
-
-@dataclass(frozen=True)
-class ExportOptions:
-    """The options that write an image for each frame."""
-
-    illumination: exporting.Illumination = False
-    shadow_free: exporting.ShadowFree = False
-    deflicker: exporting.Deflicker = False
-    format: exporting.Format = "png"
-    fps: exporting.Fps = 30
-
-    def keywords(self) -> dict[str, Any]:
-        """The same as members of a `fastintrinsic.report.folders.FolderJob`."""
-        layers = exporting.chosen_layers(self.illumination, self.shadow_free, self.deflicker)
-        return {"layers": layers, "format": self.format, "fps": self.fps}

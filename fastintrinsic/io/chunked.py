@@ -64,4 +64,11 @@ def open_chunked(array: Any, selection: Selection | None, memory: int) -> Chunke
                 yield FrameRef(index, f"frame {index}", functools.partial(Picture, frame))
 
     held = _SLABS_HELD * length * frame_bytes
-    return ChunkedSource(frames, len(indices), indices=indices, chunked=array, selected=(selection.frames, *window), buffer_bytes=held)
+    return ChunkedSource(
+        frames,
+        len(indices),
+        indices=indices,
+        chunked=array,
+        selected=(selection.frames, *window),
+        buffer_bytes=held,
+    )

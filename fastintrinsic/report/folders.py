@@ -104,4 +104,8 @@ class FolderJob:
     def _write(self, result: Decomposition, folder: Path) -> Written:
         write_outputs(result, folder)
         threads = self.options.get("threads")
-        return Written(result, folder, write_exports(result, folder, self.layers, self.format, fps=self.fps, threads=threads))
+        return Written(
+            result,
+            folder,
+            write_exports(result, folder, self.layers, self.format, fps=self.fps, threads=threads),
+        )

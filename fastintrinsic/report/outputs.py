@@ -11,7 +11,8 @@ import numpy as np
 import fastintrinsic
 from fastintrinsic.io.atomic import atomic_path
 from fastintrinsic.io.images import write_image
-from fastintrinsic.ops.transfer import from_linear
+from fastintrinsic.ops.display import display_codes
+from fastintrinsic.sequence.light_levels import picture_tone
 from fastintrinsic.sequence.result import Decomposition
 
 FORMAT = "fastintrinsic report"
@@ -30,7 +31,7 @@ def describe(result: Decomposition) -> dict[str, Any]:
         "dtype": result.dtype.name,
         "transfer": result.transfer,
         "floor": result.floor,
-        "frames_read": len(report.names),
+        "frames_seen": report.frames_seen or len(report.names),
         "frames_used": report.frames_used,
         "first_index": int(report.indices[0]),
         "last_index": int(report.indices[-1]),
@@ -51,26 +52,20 @@ def holds_outputs(folder: Path) -> bool:
         return False
 
 
-def _write_picture(result: Decomposition, path: Path) -> None:
-    """8- and 16-bit input is encoded back as it came. Other input has no white of its own, so it is given one."""
+def _picture(result: Decomposition) -> np.ndarray:
     linear = np.atleast_3d(result.reflectance)
     linear = linear[..., : 3 if linear.shape[2] >= 3 else 1]
     if result.dtype in (np.uint8, np.uint16):
-        write_image(path, result.encode(linear))
-        return
-    white = float(np.percentile(linear[::4, ::4], 99.5))
-    white = 1.0 if 0.1 < white < 1 or white <= 0 else white
-    write_image(
-        path,
-        from_linear(linear / white, "srgb" if result.transfer == "linear" else result.transfer, np.uint8),
-    )
+        return result.encode(linear)
+    white, transfer = picture_tone(result)
+    return display_codes(linear, transfer, white)
 
 
 def write_outputs(result: Decomposition, folder: str | os.PathLike) -> None:
     """Write `FILES`. None of them replaces an earlier one until all are complete, and ``report.json`` comes last."""
     with contextlib.ExitStack() as renames:
         path = {name: renames.enter_context(atomic_path(Path(folder, name))) for name in reversed(FILES)}
-        _write_picture(result, path["reflectance.png"])
+        write_image(path["reflectance.png"], _picture(result))
         write_image(path["reflectance.exr"], result.reflectance.astype(np.float32, copy=False))
         result.save(path["result.npz"])
         path["report.json"].write_text(json.dumps(describe(result), indent=1) + "\n")
@@ -81,7 +76,7 @@ def summary(result: Decomposition) -> str:
     """A few lines on what was done, for a terminal."""
     report, (height, width) = result.report, result.reflectance.shape[:2]
     lines = [
-        f"used {report.frames_used} of {len(report.names)} frames of {width}×{height} "
+        f"used {report.frames_used} of {report.frames_seen or len(report.names)} frames of {width}×{height} "
         f"({result.dtype}, transfer {result.transfer}, method {result.settings.method})"
     ]
     names: dict[str, list[str]] = {}

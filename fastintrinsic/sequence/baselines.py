@@ -91,7 +91,7 @@ def _reduce(source: Any, operation: np.ufunc | None, options: dict[str, Any]) ->
     frames = open_frames(source, settings, resources)
     if frames.array is not None:
         sequence = Intake(Decoder(frames, settings), resources, _reducer(operation)).sequence
-        fields = reduce_over_time(sequence, np.arange(len(frames.array)), _AS_STORED)
+        fields = reduce_over_time(sequence, np.arange(len(frames.array)), _AS_STORED).fields
         format_ = sequence.budget.format
     elif operation is not None:
         decoder = Decoder(frames, settings)
@@ -101,7 +101,7 @@ def _reduce(source: Any, operation: np.ufunc | None, options: dict[str, Any]) ->
         with ingest(frames, settings, resources, _reducer(None)) as sequence:
             _warn_of_skipped(sequence.survey)
             readable = np.flatnonzero([not reason for reason in sequence.survey.reasons])
-            fields, format_ = reduce_over_time(sequence, readable, _AS_STORED), sequence.budget.format
+            fields, format_ = reduce_over_time(sequence, readable, _AS_STORED).fields, sequence.budget.format
     if operation is not np.add:
         return fields[0].reshape(format_.shape)
     with np.errstate(invalid="ignore"):

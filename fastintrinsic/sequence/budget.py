@@ -12,6 +12,7 @@ from fastintrinsic.ops import poisson
 from fastintrinsic.ops.arrays import working_dtype
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.memory import MIB, format_size
+from fastintrinsic.sequence import gauge
 from fastintrinsic.sequence.decoding import batch_length
 from fastintrinsic.sequence.estimators import Estimator, Reducer
 from fastintrinsic.sequence.frame_format import FrameFormat
@@ -60,7 +61,12 @@ class Budget:
     def _decoding(self, threads: int) -> int:
         batch = batch_length(self.format) * self.format.nbytes
         codec = _DECODER_BYTES * self.format.pixels * self.decodes
-        return self.source_bytes + codec + (threads + 2) * 2 * batch + threads * mapped.RESIDENT_BYTES * self.mapped
+        return (
+            self.source_bytes
+            + codec
+            + (threads + 2) * 2 * batch
+            + threads * mapped.RESIDENT_BYTES * self.mapped
+        )
 
     def _tile(self, count: int, pixels: int) -> int:
         channels, dtype = self.format.channels, self.format.dtype
@@ -84,17 +90,18 @@ class Budget:
             *self.format.shape[:2], working_dtype(self.format.dtype), irregular=irregular
         )
         results = self._planes(self.reducer.integrate_planes(self.format.channels))
-        return self._fields + results + max(solver, 2 * self.format.nbytes)
+        return self._fields + results + max(solver, MIB)
 
     def _lasting(self, count: int) -> int:
         previews = min(count, PREVIEWS) * self.format.nbytes * min(1, PREVIEW_SIDE**2 / self.format.pixels)
-        mask = self.format.pixels * (self.settings.mask is not None)
+        samples = min(count, gauge.FRAMES) * self.format.nbytes * min(1, gauge.PIXELS / self.format.pixels)
+        mask = (5 * self.format.pixels + self.format.nbytes) * (self.settings.mask is not None)
         beside = (
             self._decoding(self.decoding_threads) + self._planes(self.format.channels + 1)
             if self.overlapping
             else 0
         )
-        return count * _SURVEY_BYTES + int(previews) + mask + beside
+        return count * _SURVEY_BYTES + int(previews + samples) + mask + beside
 
     def spare(self, count: int, *, gaps: bool = False) -> int:
         """What is left for stored frames once every stage has its least; too little is refused.

@@ -6,14 +6,15 @@ Dask repeats those of a worker that dies.
 """
 
 import functools
-import operator
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
-from distributed import as_completed
+from dask.array.overlap import ensure_minimum_chunksize, overlap_internal
+from distributed import as_completed, futures_of
 
 from fastintrinsic.io.chunked import ChunkedSource
 from fastintrinsic.io.picture import Picture
@@ -26,19 +27,20 @@ from fastintrinsic.sequence.frame_format import FrameFormat
 from fastintrinsic.sequence.settings import Resources, Settings
 from fastintrinsic.sequence.stacks import Align, Collect, Shift
 from fastintrinsic.sequence.survey import Survey, preview, preview_stride
-from fastintrinsic.sequence.tiles import TileJob
+from fastintrinsic.sequence.tiles import Box, Piece, TileJob
 
 _TASK_BYTES = 64 * MIB  # Dask spends about a millisecond on a task, and each slab has a share in each tile.
 _TASKS_PER_THREAD = 2
+METHOD = None
 
 
 def _survey_slab(budget: Budget, stride: int, frames: np.ndarray, start: int) -> tuple:
-    rows = range(-start % stride, len(frames), stride)
-    return *summarize(frames, budget.format, budget.settings), {start + row: preview(frames[row]) for row in rows}
+    previews = {start + row: preview(frames[row]) for row in range(-start % stride, len(frames), stride)}
+    return start, *summarize(frames, budget.format, budget.settings), previews
 
 
-def _find_shifts(align: Align, positions: set[int], frames: np.ndarray, start: int) -> list[Shift]:
-    return [align(frame)[1] for position, frame in enumerate(frames, start) if position in positions]
+def _find_shifts(align: Align, positions: set[int], frames: np.ndarray, start: int) -> dict[int, Shift]:
+    return {at: align(frame)[1] for at, frame in enumerate(frames, start) if at in positions}
 
 
 def _apply_shifts(frames: np.ndarray, shifts: dict[int, Shift], block_info: Any) -> np.ndarray:
@@ -49,48 +51,77 @@ def _apply_shifts(frames: np.ndarray, shifts: dict[int, Shift], block_info: Any)
     return np.stack([frame if shift is None else shift_frame(frame, shift) for frame, shift in moved])
 
 
+def _reduce_tile(
+    job: TileJob, positions: np.ndarray, tiles: dict, frames: np.ndarray, block: tuple[int, ...]
+) -> list[Piece]:
+    return job(frames if len(positions) == len(frames) else frames[positions], tiles[block[1:3]])
+
+
+def _call(block: np.ndarray, function: Callable, block_id: tuple[int, ...]) -> Any:
+    return function(block, block_id)
+
+
+def _edges(sizes: tuple[int, ...]) -> list[int]:
+    return list(itertools.accumulate(sizes, initial=0))
+
+
 class ClusterStack:
     """A `Stack` over a chunked array, computed by ``client``'s workers."""
 
-    def __init__(self, source: ChunkedSource, client: Any, settings: Settings, resources: Resources, reducer: Reducer) -> None:
+    def __init__(
+        self, source: ChunkedSource, client: Any, settings: Settings, resources: Resources, reducer: Reducer
+    ) -> None:
         array = source.chunked
-        array = (array if dask.is_dask_collection(array) else da.from_array(array, array.chunks))[source.selected]
-        frame = np.broadcast_to(np.zeros((), array.dtype), array.shape[1:])
-        format_ = FrameFormat.of(Picture(frame), settings.transfer)
+        array = (array if dask.is_dask_collection(array) else da.from_array(array, array.chunks))[
+            source.selected
+        ]
+        format_ = FrameFormat.of(
+            Picture(np.broadcast_to(np.zeros((), array.dtype), array.shape[1:])), settings.transfer
+        )
         check_mask(settings, format_)
         self.budget = Budget(resources, settings, reducer, format_, decodes=False)
         self.budget.spare(len(array))
         self._array = (array if array.ndim == 4 else array[..., None]).astype(format_.dtype)
         self._client, self._indices = client, source.indices or range(0)
         threads = max(sum(client.nthreads().values()), 1)
-        self._task_bytes = min(_TASK_BYTES, array.nbytes // (_TASKS_PER_THREAD * threads), resources.memory // 8)
+        self._task_bytes = min(
+            _TASK_BYTES, array.nbytes // (_TASKS_PER_THREAD * threads), resources.memory // 8
+        )
 
     def _slabs(self) -> da.Array:
         """The array in chunks of whole frames."""
         length = max(1, self._task_bytes // self.budget.format.nbytes)
-        if self._array.numblocks[1:] == (1, 1, 1) and 8 * self._array.chunksize[0] >= length:
+        if self._array.numblocks[1:] == (1, 1, 1) and 16 * self._array.chunksize[0] >= length:
             return self._array
-        return self._array.rechunk((length, -1, -1, -1))
+        return self._array.rechunk((length, -1, -1, -1), method=METHOD)
 
-    def _map_slabs(self, function: Callable[[np.ndarray, int], Any], advance: Callable[[int], None]) -> Iterator[Any]:
-        """``function(frames, first position)`` of each slab, in order."""
-        slabs, shared = self._slabs(), dask.delayed(function, traverse=False)
-        starts = np.cumsum((0, *slabs.chunks[0][:-1])).tolist()
-        calls = [dask.delayed(operator.call)(shared, slab, start) for slab, start in zip(slabs.to_delayed().flat, starts, strict=True)]
-        futures = self._client.compute(calls)
-        for future, length in zip(futures, slabs.chunks[0], strict=True):
-            yield future.result()
-            advance(length)
+    def _map_blocks(self, function: Callable, array: da.Array) -> Iterator[Any]:
+        """``function(block, its place among the blocks)`` on the workers, in the order of finishing."""
+        shared = dask.delayed(function, traverse=False)
+        outcomes = array.map_blocks(_call, shared, meta=np.empty((0, 0, 0, 0), object))
+        return (future.result() for future in as_completed(futures_of(self._client.persist(outcomes))))
+
+    def _map_slabs(self, function: Callable[[np.ndarray, int], Any]) -> Iterator[Any]:
+        """``function(frames, first position)`` of each slab."""
+        slabs = self._slabs()
+        starts = _edges(slabs.chunks[0])
+        return self._map_blocks(lambda frames, block: function(frames, starts[block[0]]), slabs)
 
     def survey(self) -> Survey:
         """Have the workers summarise every frame."""
-        survey, count = Survey(), len(self._array)
+        survey, count, slabs = Survey(), len(self._array), {}
         with progress_bar("Reading", count, "frames", self.budget.resources.progress) as advance:
-            job = functools.partial(_survey_slab, self.budget, preview_stride(count))
-            for summaries, scales, previews in self._map_slabs(job, advance):
-                indices = self._indices[len(survey) : len(survey) + len(summaries)]
-                survey.note(indices, [f"frame {index}" for index in indices], [""] * len(indices), summaries, scales)
+            for start, *facts, previews in self._map_slabs(
+                functools.partial(_survey_slab, self.budget, preview_stride(count))
+            ):
+                slabs[start] = facts
                 survey.previews |= previews
+                advance(len(facts[0]))
+        survey.previews = dict(sorted(survey.previews.items()))
+        summaries, scales = map(np.concatenate, zip(*(slabs[start] for start in sorted(slabs)), strict=True))
+        survey.note(
+            self._indices, [f"frame {index}" for index in self._indices], [""] * count, summaries, scales
+        )
         return survey
 
     def frame(self, position: int) -> np.ndarray:
@@ -99,29 +130,26 @@ class ClusterStack:
 
     def align(self, align: Align, positions: np.ndarray, advance: Callable[[int], None]) -> list[Shift]:
         """See `Stack`."""
-        job = functools.partial(_find_shifts, align, set(positions.tolist()))
-        shifts = []
-        for found in self._map_slabs(job, lambda _: None):
-            shifts += found
+        shifts: dict[int, Shift] = {}
+        for found in self._map_slabs(functools.partial(_find_shifts, align, set(positions.tolist()))):
+            shifts |= found
             advance(len(found))
-        by_position = dict(zip(positions.tolist(), shifts, strict=True))
-        self._array = self._slabs().map_blocks(_apply_shifts, shifts=by_position, meta=self._array._meta)
-        return shifts
+        self._array = self._slabs().map_blocks(_apply_shifts, shifts=shifts, meta=self._array._meta)
+        return [shifts[position] for position in positions.tolist()]
 
     def map_tiles(self, job: TileJob, positions: np.ndarray, collect: Collect) -> None:
         """See `Stack`."""
-        budget, count = self.budget, len(self._array)
-        pixels = max(self._task_bytes * budget.format.pixels // self._array.nbytes, job.grid.least_pixels)
-        tiles = job.grid.cut(job.grid.frame, pixels, wide=True)
-        rows = tuple(tile.core.shape[0] for tile in tiles if tile.core.left == 0)
-        columns = tuple(tile.core.shape[1] for tile in tiles if tile.core.top == 0)
-        array = self._array.rechunk((-1, rows, columns, -1))
-        shared = dask.delayed(functools.partial(_reduce_tile, job, None if len(positions) == count else positions), traverse=False)
-        calls = [dask.delayed(operator.call)(shared, array[:, *tile.padded.within(job.grid.frame)], tile) for tile in tiles]
-        for future in as_completed(self._client.compute(calls)):
-            for piece in future.result():
+        least = self._array.nbytes * job.grid.least_pixels // self.budget.format.pixels
+        array = self._array.rechunk(
+            (-1, "auto", "auto", -1), block_size_limit=max(self._task_bytes, least), method=METHOD
+        )
+        sides = {axis: min(sum(job.grid.halo) + 1, array.shape[axis]) for axis in (1, 2)}
+        array = array.rechunk(
+            {axis: ensure_minimum_chunksize(sides[axis], array.chunks[axis]) for axis in sides}
+        )
+        rows, columns = (list(enumerate(itertools.pairwise(_edges(array.chunks[axis])))) for axis in sides)
+        tiles = {(i, j): job.grid.tile(Box(*down, *across)) for i, down in rows for j, across in columns}
+        padded = overlap_internal(array, {axis: job.grid.halo for axis in sides if array.numblocks[axis] > 1})
+        for pieces in self._map_blocks(functools.partial(_reduce_tile, job, positions, tiles), padded):
+            for piece in pieces:
                 collect(piece)
-
-
-def _reduce_tile(job, positions, frames, tile):
-    return job(frames if positions is None else frames[positions], tile)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from fastintrinsic.io.picture import Picture
 from fastintrinsic.io.mapped import in_memory
+from fastintrinsic.io.picture import Picture
 from fastintrinsic.io.sources import FrameRef, FrameSource
 from fastintrinsic.ops.domain import frame_scales
 from fastintrinsic.runtime.errors import InputError
@@ -65,7 +65,9 @@ def conformed(picture: Picture, name: str, format_: FrameFormat, settings: Setti
 def check_mask(settings: Settings, format_: FrameFormat) -> None:
     """Refuse a mask that does not fit the frames."""
     if settings.mask is not None and settings.mask.shape != format_.shape[:2]:
-        raise InputError(f"mask has shape {settings.mask.shape}: give it the frames' shape, {format_.shape[:2]}")
+        raise InputError(
+            f"mask has shape {settings.mask.shape}: give it the frames' shape, {format_.shape[:2]}"
+        )
 
 
 def _reason(reference: FrameRef, error: InputError) -> str:

@@ -1,11 +1,12 @@
 """Fixing the constants that integration leaves free, so that the reflectance looks like a typical frame.
 
-A frame's offset is the mean of ``i - r`` over a sample of pixels: its mean log illumination. The median of the
-offsets of a few frames, spread from dim to bright, is added to ``r``, for each channel and each connected part.
+A frame's offset is the mean of ``i - r`` over a sample of pixels: its mean log illumination. The median offset of
+frames from dim to bright is added to ``r``, for each channel and each connected part. The samples are picked from the
+tiles as they go by, so no frame is read for them.
 """
 
+import functools
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,19 +14,34 @@ from fastintrinsic.ops import poisson
 from fastintrinsic.ops.domain import Domain
 from fastintrinsic.runtime.threads import spread
 from fastintrinsic.sequence.estimators import Fields
+from fastintrinsic.sequence.tiles import Probe
 
-_FRAMES = 9
-_SAMPLES = 2**14
-_SAMPLES_PER_PART = 16  # A part that the lattice meets less often than this is sampled whole.
+FRAMES, PIXELS = 127, 2048
+"""The size of the sample."""
+_PIXELS_PER_PART = 64
+_STRIP = 2**16  # Values to work on at a time, so that the temporaries are small.
+_PLASTIC = 1.324717957244746
 
 
-def typical_frames(summaries: np.ndarray) -> np.ndarray:
-    """A few rows of ``summaries``, ascending. They are picked by brightness, so the frames' order plays no part."""
-    count = len(summaries)
-    ranked = np.lexsort((summaries["digest"], summaries["level"]))
-    return np.sort(
-        ranked if count <= _FRAMES else ranked[(2 * np.arange(_FRAMES) + 1) * count // (2 * _FRAMES)]
+@functools.lru_cache(maxsize=4)
+def _scattered(height: int, width: int) -> np.ndarray:
+    """Flat indices that cover a frame evenly and with no period (Roberts's R2 sequence)."""
+    if height * width <= PIXELS:
+        return np.arange(height * width)
+    rows, columns = (
+        np.arange(PIXELS) / _PLASTIC**power % 1 * size for power, size in ((1, height), (2, width))
     )
+    return np.unique(rows.astype(int) * width + columns.astype(int))
+
+
+def _within_parts(pixels: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Those of ``pixels`` that are in a part, and some more in each part that has too few."""
+    few = np.bincount(labels[pixels], minlength=labels.max() + 1) < _PIXELS_PER_PART
+    few[0] = False
+    extra = np.flatnonzero(few[labels])
+    extra = extra[np.argsort(labels[extra], kind="stable")]
+    strides = -(-np.bincount(labels[extra]) // _PIXELS_PER_PART)
+    return np.union1d(pixels[labels[pixels] > 0], extra[np.arange(len(extra)) % strides[labels[extra]] == 0])
 
 
 def has_gaps(fields: Fields) -> bool:
@@ -33,91 +49,96 @@ def has_gaps(fields: Fields) -> bool:
     return any(field.size and math.isnan(field.max()) for field in fields[:2])
 
 
-def _lattice(height: int, width: int) -> tuple[slice, slice]:
-    step = math.isqrt(height * width // _SAMPLES) | 1  # Odd, to miss the periods of sensors and codecs.
-    return np.s_[min(step, height) // 2 :: step, min(step, width) // 2 :: step]
-
-
-class _Parts:
-    """The connected parts of one or all channels, and the pixels that are sampled in them."""
-
-    def __init__(self, labels: np.ndarray, count: int) -> None:
-        self.labels, self.size = labels, count + 1
-        lattice = _lattice(*labels.shape)
-        sampled = (np.bincount(labels[lattice].ravel(), minlength=self.size) < _SAMPLES_PER_PART)[labels]
-        sampled[lattice] = True
-        self.pixels = np.nonzero(sampled & (labels > 0))
-
-    def means(self, values: np.ndarray) -> np.ndarray:
-        """The mean in each part of the known values at ``pixels``; NaN where there are none."""
-        known = ~np.isnan(values)
-        labels = self.labels[self.pixels][known]
-        with np.errstate(invalid="ignore"):
-            return np.bincount(labels, values[known], self.size) / np.bincount(labels, minlength=self.size)
-
-
-def _gauge_rectangle(levels: np.ndarray, frames: Iterable[np.ndarray], domain: Domain, threads: int) -> None:
-    lattice = _lattice(*levels.shape[:2])
-    samples = domain.levels(np.stack([frame[lattice].copy() for frame in frames])) - levels[lattice]
-    samples = np.ascontiguousarray(samples.reshape(len(samples), -1, samples.shape[3]).swapaxes(1, 2))
-    known = samples == samples
-    with np.errstate(invalid="ignore"):
-        offsets = np.where(known, samples, 0).sum(axis=2, dtype=np.float64) / known.sum(axis=2)
-    row = np.tile(np.nan_to_num(_median(offsets)).astype(levels.dtype), (levels.shape[1], 1))
-
-    def finish(start: int, stop: int) -> None:
-        rows = levels[start:stop]
-        rows += row
-        if domain.floor is not None:
-            np.exp(rows, out=rows)
-
-    spread(finish, len(levels), threads, grain=max(1, 2**17 // row.size))
-
-
 def _median(offsets: np.ndarray) -> np.ndarray:
-    """The median of the known values along the first axis, which is short; NaN where there are none."""
-    ordered, known = np.sort(offsets, axis=0), (offsets == offsets).sum(axis=0)
-    columns = np.arange(offsets.shape[1])
-    return (ordered[(known - 1) // 2, columns] + ordered[known // 2, columns]) / 2
-
-
-def _gauge_parts(
-    levels: np.ndarray, frames: Iterable[np.ndarray], domain: Domain, parts: list[_Parts]
-) -> None:
-    offsets: list[list[np.ndarray]] = [[] for _ in parts]
-    for frame in frames:
-        for channel, each in enumerate(parts):
-            where = (*each.pixels, channel)
-            offsets[channel].append(
-                each.means(domain.levels(frame[where]) - levels[where]).astype(levels.dtype)
-            )
-    for channel, each in enumerate(parts):
-        constants = _median(np.array(offsets[channel]))
-        # A part that these frames miss follows the others. A lone pixel that they miss was never seen.
-        areas, missed = np.bincount(each.labels[each.pixels], minlength=each.size), np.isnan(constants)
-        constants[missed & (areas > 1)] = np.median(constants[~missed]) if not missed.all() else 0
-        plane = levels[..., channel] + constants[each.labels]
-        levels[..., channel] = np.nan_to_num(
-            plane if domain.floor is None else np.exp(plane, out=plane), copy=False
-        )
-
-
-def label_parts(fields: Fields, mask: np.ndarray | None, *, gaps: bool) -> list[_Parts] | None:
-    """The parts of each channel, or None if the whole rectangle is one."""
-    dx, dy = fields[:2]
-    if gaps:
-        return [_Parts(*poisson.part_labels(dx[..., c], dy[..., c], mask)) for c in range(dx.shape[2])]
-    return (
-        None if mask is None else [_Parts(*poisson.part_labels(dx[..., 0], dy[..., 0], mask))] * dx.shape[2]
+    """The median of the known values along the first axis; NaN where there are none."""
+    ordered, known = (
+        np.sort(offsets.reshape(len(offsets), -1), axis=0),
+        (offsets == offsets).sum(axis=0).ravel(),
+    )
+    columns = np.arange(len(known))
+    return ((ordered[(known - 1) // 2, columns] + ordered[known // 2, columns]) / 2).reshape(
+        offsets.shape[1:]
     )
 
 
-def to_reflectance(
-    levels: np.ndarray, frames: Iterable[np.ndarray], domain: Domain, parts: list[_Parts] | None, threads: int
-) -> np.ndarray:
-    """Turn integrated ``(H, W, C)`` levels into linear reflectance in place, with 0 outside every part."""
-    if parts is None:
-        _gauge_rectangle(levels, frames, domain, threads)
-    else:
-        _gauge_parts(levels, frames, domain, parts)
-    return levels
+class Gauge:
+    """The gauge of ``(H, W)`` frames that have these screening ``summaries``. Its ``probe`` says what to sample."""
+
+    def __init__(self, shape: tuple[int, int], summaries: np.ndarray, mask: np.ndarray | None) -> None:
+        height, width = shape
+        self._mask, self._labels, pixels = mask, None, _scattered(height, width)
+        if mask is not None:
+            known = (
+                np.broadcast_to(np.float32(0), size) for size in ((height, width - 1), (height - 1, width))
+            )
+            self._labels = poisson.part_labels(*known, mask)[0]
+            pixels = _within_parts(pixels, self._labels.ravel())
+        # By brightness, so that the frames' order plays no part; and fewer if a mask has very many parts.
+        ranked = np.lexsort((summaries["digest"], summaries["level"]))
+        count = min(len(ranked), FRAMES, max(FRAMES * PIXELS, height * width) // len(pixels) | 1)
+        self.probe = Probe(
+            ranked[(2 * np.arange(count) + 1) * len(ranked) // (2 * count)], *np.divmod(pixels, width)
+        )
+
+    def _constants(
+        self, levels: np.ndarray, samples: np.ndarray, domain: Domain, labels: np.ndarray | None
+    ) -> np.ndarray:
+        """The ``(parts + 1, C)`` constants. They are NaN outside the mask, and for a lone pixel that is never seen."""
+        where = self.probe.rows, self.probe.columns
+        parts = np.zeros(samples.shape[1], int) if labels is None else labels[where]
+        order = np.argsort(parts, kind="stable")
+        present, starts = np.unique(parts[order], return_index=True)
+        reflectance, step, offsets = levels[where][order], max(1, _STRIP // samples[0].size), []
+        for start in range(0, len(samples), step):
+            light = domain.levels(samples[start : start + step].take(order, axis=1)) - reflectance
+            known = light == light
+            sums = np.add.reduceat(np.where(known, light, 0), starts, axis=1, dtype=np.float64)
+            with np.errstate(invalid="ignore"):
+                offsets.append(
+                    (sums / np.add.reduceat(known, starts, axis=1, dtype=np.int64)).astype(levels.dtype)
+                )
+        found = _median(np.concatenate(offsets))
+        if labels is None:
+            return np.nan_to_num(found)
+        areas = np.bincount(labels.ravel())
+        constants = np.full((len(areas), levels.shape[2]), np.nan, levels.dtype)
+        constants[present] = found
+        # Gaps can cut off a part that the sample misses. It follows the others.
+        constants = np.where(
+            np.isnan(constants) & (areas > 1)[:, None], np.nan_to_num(_median(found)), constants
+        )
+        constants[0] = np.nan
+        return constants
+
+    def _apply(
+        self, levels: np.ndarray, samples: np.ndarray, domain: Domain, labels: np.ndarray | None, threads: int
+    ) -> None:
+        constants = self._constants(levels, samples, domain, labels)
+        row, step = constants[:1].repeat(levels.shape[1], axis=0), max(1, _STRIP // levels[0].size)
+
+        def finish(first: int, last: int) -> None:
+            for start in range(first, last, step):
+                strip = slice(start, min(start + step, last))
+                values = levels[strip]
+                values += row if labels is None else constants.take(labels[strip], axis=0)
+                if domain.floor is not None:
+                    np.exp(values, out=values)
+                if labels is not None:
+                    values[values != values] = 0
+
+        spread(finish, len(levels), threads, grain=4 * step)
+
+    def to_reflectance(
+        self, levels: np.ndarray, samples: np.ndarray, domain: Domain, gaps: Fields | None, threads: int
+    ) -> np.ndarray:
+        """Turn integrated ``(H, W, C)`` levels into linear reflectance in place, with 0 outside every part.
+
+        ``gaps`` is the fields if they `has_gaps`, which can give each channel parts of its own.
+        """
+        if gaps is None:
+            self._apply(levels, samples, domain, self._labels, threads)
+            return levels
+        for channel in range(levels.shape[2]):
+            labels = poisson.part_labels(gaps[0][..., channel], gaps[1][..., channel], self._mask)[0]
+            self._apply(levels[..., channel, None], samples[..., channel, None], domain, labels, threads)
+        return levels

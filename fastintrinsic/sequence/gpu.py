@@ -76,7 +76,8 @@ class GpuStack:
         with load_cuda().gpu_of(self._array):
             for tile in job.grid.cut(whole, pixels, wide=True):
                 frames = self._array[:, *tile.padded.within(whole)][chosen]
-                collect(Piece(tile, _median_on_host(frames, job.domain)))
+                samples = job.probe and load_cuda().download(job.probe.pick(frames, tile))
+                collect(Piece(tile, _median_on_host(frames, job.domain), samples))
 
 
 def _median_on_host(frames: Any, domain: Domain) -> Fields:

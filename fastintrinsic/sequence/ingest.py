@@ -46,7 +46,9 @@ class Intake:
         in_place = source.array is not None and not settings.align
         mapped = source.array is not None and mapping_of(source.array) is not None
         held = source.buffer_bytes if isinstance(source, ChunkedSource) else 0
-        budget = Budget(resources, settings, reducer, decoder.format, mapped, not in_place, self._windowed, held)
+        budget = Budget(
+            resources, settings, reducer, decoder.format, mapped, not in_place, self._windowed, held
+        )
         count = min(filter(None, (window, source.count)), default=None) or budget.likely_count
         budget.spare(count)
         if resources.scratch is not None:

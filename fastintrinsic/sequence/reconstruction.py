@@ -9,13 +9,13 @@ import numpy as np
 from fastintrinsic.ops.domain import Domain, resolve_domain
 from fastintrinsic.runtime.memory import MIB, release_freed_memory
 from fastintrinsic.runtime.progress import progress_bar
-from fastintrinsic.sequence import gauge
-from fastintrinsic.sequence.estimators import METHODS, Estimator, Fields
+from fastintrinsic.sequence.estimators import METHODS, Estimator
+from fastintrinsic.sequence.gauge import Gauge, has_gaps
 from fastintrinsic.sequence.ingest import Ingested
 from fastintrinsic.sequence.record import Report
 from fastintrinsic.sequence.result import Decomposition
 from fastintrinsic.sequence.settings import Settings
-from fastintrinsic.sequence.tiles import Mosaic, Piece, TileJob
+from fastintrinsic.sequence.tiles import Mosaic, Piece, Probe, TileJob
 
 
 def choose_estimator(settings: Settings, device: str) -> Estimator:
@@ -38,11 +38,16 @@ def _tidy(sequence: Ingested) -> None:
 
 
 def reduce_over_time(
-    sequence: Ingested, positions: np.ndarray, domain: Domain, seen: np.ndarray | None = None
-) -> Fields:
+    sequence: Ingested,
+    positions: np.ndarray,
+    domain: Domain,
+    probe: Probe | None = None,
+    seen: np.ndarray | None = None,
+) -> Mosaic:
     """Run the budget's reducer on every tile of the frames at ``positions``."""
     budget = sequence.budget
-    mosaic = Mosaic(budget.grid.frame)
+    job = TileJob(budget.reducer.reduce, domain, budget.grid, probe, seen)
+    mosaic = Mosaic(job)
     _tidy(sequence)
     with progress_bar("Reducing", budget.format.pixels, "pixels", budget.resources.progress) as advance:
 
@@ -50,11 +55,9 @@ def reduce_over_time(
             mosaic.place(piece)
             advance(piece.tile.core.pixels)
 
-        sequence.stack.map_tiles(
-            TileJob(budget.reducer.reduce, domain, budget.grid, seen), positions, collect
-        )
+        sequence.stack.map_tiles(job, positions, collect)
     _tidy(sequence)
-    return mosaic.fields
+    return mosaic
 
 
 def _reader(sequence: Ingested, positions: np.ndarray) -> tuple[Callable[[int], np.ndarray], int]:
@@ -112,15 +115,15 @@ def reconstruct(sequence: Ingested) -> Decomposition:
     domain = resolve_domain(
         settings.model, format_.transfer, settings.floor, format_.dtype, lambda: survey.scales[rows]
     )
-    fields = reduce_over_time(sequence, positions, domain, seen)
-    if gaps := (format_.dtype.kind == "f" or settings.align) and gauge.has_gaps(fields):
+    gauge = Gauge(budget.grid.frame.shape, survey.summaries[rows], settings.mask)
+    mosaic = reduce_over_time(sequence, positions, domain, gauge.probe, seen)
+    gaps = (
+        mosaic.fields if (format_.dtype.kind == "f" or settings.align) and has_gaps(mosaic.fields) else None
+    )
+    if gaps:
         budget.spare(len(survey), gaps=True)
-    levels, confidence = estimator.integrate(fields, settings.mask, threads)
-    parts = gauge.label_parts(fields, settings.mask, gaps=gaps)
-    del fields
-
-    typical = map(sequence.stack.frame, positions[gauge.typical_frames(survey.summaries[rows])].tolist())
-    reflectance = gauge.to_reflectance(levels, typical, domain, parts, threads).reshape(format_.shape)
+    levels, confidence = estimator.integrate(mosaic.fields, settings.mask, threads)
+    reflectance = gauge.to_reflectance(levels, mosaic.samples, domain, gaps, threads).reshape(format_.shape)
     source = sequence.source if sequence.source.repeatable else None
     return Decomposition(
         reflectance, confidence, format_.transfer, domain.floor, format_.dtype, settings, report, source

@@ -26,6 +26,8 @@ class Report:
     """The index and name of the first frame after each lasting move of the camera."""
     previews: dict[int, np.ndarray] = field(default_factory=dict, repr=False)
     """A few small ``(h, w, C)`` frames as stored, by their position in the arrays, evenly spread in time."""
+    frames_seen: int | None = None
+    """For an `Accumulator`, whose arrays cover only the frames that it holds: how many it has been given."""
 
     @property
     def used(self) -> np.ndarray:

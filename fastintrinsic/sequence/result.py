@@ -110,13 +110,17 @@ class Decomposition:
     def relight(self, reflectance: np.ndarray, frame: Any) -> np.ndarray:
         """An edited linear reflectance under a frame's light (Weiss's Figure 9), as a linear image."""
         light = self.illumination(frame)
-        return (np.add if self.settings.model == "additive" else np.multiply)(self.linear_edit(reflectance), light, out=light)
+        return (np.add if self.settings.model == "additive" else np.multiply)(
+            self.linear_edit(reflectance), light, out=light
+        )
 
     def linear_edit(self, reflectance: np.ndarray) -> np.ndarray:
         """An edited reflectance as linear values. Integers are taken for an edited `image`."""
         edited = real_array(reflectance, "the edited reflectance")
         if edited.shape != self.reflectance.shape:
-            raise InputError(f"the edited reflectance has shape {edited.shape}: give it {self.reflectance.shape}")
+            raise InputError(
+                f"the edited reflectance has shape {edited.shape}: give it {self.reflectance.shape}"
+            )
         return edited if edited.dtype.kind == "f" else to_linear(edited, self.transfer)
 
     def save(self, path: str | os.PathLike) -> None:
@@ -176,7 +180,9 @@ class Decomposition:
             frames = self._own_frames()
         else:
             crop = self.settings.selection and Selection(crop=self.settings.selection.crop)
-            frames = zip(open_source(unlabelled(source), selection=crop, threads=threads), itertools.repeat(None))
+            frames = zip(
+                open_source(unlabelled(source), selection=crop, threads=threads), itertools.repeat(None)
+            )
 
         def attempt(item: tuple[FrameRef, np.ndarray | None]) -> tuple[int, str, np.ndarray] | InputError:
             reference, shift = item

@@ -31,6 +31,7 @@ def write(path: str | os.PathLike, members: dict[str, Any]) -> None:
         "names": report.names,
         "reasons": report.reasons,
         "moves": report.moves,
+        "frames_seen": report.frames_seen,
         "previews": list(report.previews),
     }
     arrays = {
@@ -69,6 +70,7 @@ def _members(archive: Any, path: str | os.PathLike) -> dict[str, Any]:
         archive.get("shifts"),
         [(index, name) for index, name in header["moves"]],
         {position: archive[f"preview_{position}"] for position in header["previews"]},
+        header["frames_seen"],
     )
     return {
         "reflectance": reflectance,

@@ -64,7 +64,14 @@ class Survey:
                 self.previews[self.end + row] = preview(batch.frames[row])
         self.note(batch.indices, batch.names, batch.reasons, batch.summaries, batch.scales)
 
-    def note(self, indices: Sequence[int], names: Sequence[str], reasons: Sequence[str], summaries: np.ndarray, scales: np.ndarray) -> None:
+    def note(
+        self,
+        indices: Sequence[int],
+        names: Sequence[str],
+        reasons: Sequence[str],
+        summaries: np.ndarray,
+        scales: np.ndarray,
+    ) -> None:
         """`add`, for frames that are elsewhere."""
         self.indices += indices
         self.names += names

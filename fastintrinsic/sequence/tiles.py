@@ -100,11 +100,33 @@ class Grid:
         ]
 
 
+class Probe(NamedTuple):
+    """Some pixels of some frames, to be picked from the tiles. ``rows`` ascend."""
+
+    frames: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
+
+    def among(self, box: Box) -> np.ndarray:
+        """The numbers of the pixels that are in a box."""
+        first, last = self.rows.searchsorted(box[:2])
+        columns = self.columns[first:last]
+        return first + np.flatnonzero((columns >= box.left) & (columns < box.right))
+
+    def pick(self, frames: np.ndarray, tile: Tile) -> np.ndarray:
+        """The ``(frames, pixels, C)`` values in a tile's core, from the frames of ``tile.padded``."""
+        pixels = self.among(tile.core)
+        return frames[
+            self.frames[:, None], self.rows[pixels] - tile.padded.top, self.columns[pixels] - tile.padded.left
+        ]
+
+
 class Piece(NamedTuple):
-    """The fields of one tile, halo included."""
+    """The fields of one tile, halo included, and what a probe picked from it."""
 
     tile: Tile
     fields: Fields
+    samples: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -118,22 +140,26 @@ class TileJob:
     reduce: Callable[[np.ndarray, Domain], Fields]
     domain: Domain
     grid: Grid
+    probe: Probe | None = None
     seen: np.ndarray | None = None
 
     def __call__(self, frames: np.ndarray, tile: Tile) -> list[Piece]:
         """Reduce the ``(T, rows, columns, C)`` frames of ``tile.padded``."""
         if self.seen is None:
-            return [Piece(tile, self.reduce(frames, self.domain))]
+            return [
+                Piece(tile, self.reduce(frames, self.domain), self.probe and self.probe.pick(frames, tile))
+            ]
         pieces = []
         for zone, is_border in self._zones(self.seen):
             if (core := zone.overlap(tile.core)).pixels:
                 part, domain = self.grid.tile(core), self.domain
                 part = Tile(core, part.padded.overlap(tile.padded))
                 values = frames[:, *part.padded.within(tile.padded)]
+                samples = self.probe and self.probe.pick(values, part)
                 if is_border:
                     values = _with_gaps(to_linear(values, domain.transfer), part.padded, self.seen)
                     domain = domain._replace(transfer="linear")
-                pieces.append(Piece(part, self.reduce(values, domain)))
+                pieces.append(Piece(part, self.reduce(values, domain), samples))
         return pieces
 
     def _zones(self, seen: np.ndarray) -> Iterator[tuple[Box, bool]]:
@@ -161,24 +187,32 @@ def _with_gaps(values: np.ndarray, box: Box, seen: np.ndarray) -> np.ndarray:
 
 
 class Mosaic:
-    """Whole-frame fields, put together from pieces that may arrive in any order and on any thread."""
+    """Whole-frame fields and a probe's samples, put together from pieces that may arrive in any order and on any thread."""
 
-    def __init__(self, frame: Box) -> None:
+    def __init__(self, job: TileJob) -> None:
         self.fields: Fields = ()
-        self._frame, self._lock = frame, threading.Lock()
+        self.samples = np.empty(0)
+        self._frame, self._probe, self._lock = job.grid.frame, job.probe, threading.Lock()
+
+    def _allocate(self, piece: Piece) -> None:
+        rows, columns = np.subtract(self._frame.shape, piece.tile.padded.shape)
+        self.fields = tuple(
+            np.empty((part.shape[0] + rows, part.shape[1] + columns, *part.shape[2:]), part.dtype)
+            for part in piece.fields
+        )
+        if self._probe and (samples := piece.samples) is not None:
+            self.samples = np.empty((len(samples), len(self._probe.rows), samples.shape[2]), samples.dtype)
 
     def place(self, piece: Piece) -> None:
-        """Copy in the core of each of the piece's fields."""
+        """Copy in the core of each of the piece's fields, and its samples."""
         core, padded = piece.tile
-        if padded == core == self._frame:
-            self.fields = piece.fields
+        if core == self._frame:
+            self.fields, self.samples = piece.fields, self.samples if piece.samples is None else piece.samples
             return
         with self._lock:
             if not self.fields:
-                rows, columns = np.subtract(self._frame.shape, padded.shape)
-                self.fields = tuple(
-                    np.empty((part.shape[0] + rows, part.shape[1] + columns, *part.shape[2:]), part.dtype)
-                    for part in piece.fields
-                )
+                self._allocate(piece)
         for whole, part in zip(self.fields, piece.fields, strict=True):
             whole[core.within(self._frame)] = part[core.within(padded)]
+        if self._probe:
+            self.samples[:, self._probe.among(core)] = piece.samples

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
+from fastintrinsic.cli.export_options import ExportOptions
 from fastintrinsic.cli.groups import with_groups
 from fastintrinsic.cli.options import OutputFolder
-from fastintrinsic.cli.sequence_options import ArchiveOptions, EstimateOptions, ExportOptions
+from fastintrinsic.cli.sequence_options import ArchiveOptions, EstimateOptions
 
 
 @with_groups
@@ -31,7 +32,7 @@ def command(
     from fastintrinsic.report.folders import FolderJob
 
     counts = dict.fromkeys(("done", "skipped", "failed"), 0)
-    job = FolderJob(cameras, output, estimate.keywords() | archive.keywords(), **export.keywords())
+    job = FolderJob(cameras, output, estimate.keywords() | archive.keywords(), export.plan())
     for outcome in run_batch(job, scheduler):
         counts[outcome.status] += 1
         line = typer.format_filename(f"{outcome.camera}: {outcome.status}: {outcome.detail}")

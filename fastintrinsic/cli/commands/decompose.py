@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
+from fastintrinsic.cli.export_options import ExportOptions
 from fastintrinsic.cli.groups import with_groups
 from fastintrinsic.cli.options import OutputFolder
-from fastintrinsic.cli.sequence_options import ArchiveOptions, EstimateOptions, ExportOptions
+from fastintrinsic.cli.sequence_options import ArchiveOptions, EstimateOptions
 
 
 @with_groups
@@ -30,8 +31,10 @@ def command(
     from fastintrinsic.report.outputs import summary
 
     options = estimate.keywords() | archive.keywords()
-    job = FolderJob(sources, output, options, **export.keywords(), window=window, step=step)
+    job = FolderJob(sources, output, options, export.plan(), window, step)
     for result, folder, exports in job.run(job.open()):
         print(f"{summary(result)}\nwrote {typer.format_filename(folder)}", flush=True)
         for each in exports:
-            print(f"wrote {typer.format_filename(each.path)}: {each.frames} frames, with white at {each.white:.3g}")
+            print(
+                f"wrote {typer.format_filename(each.path)}: {each.frames} frames, with white at {each.white:.3g}"
+            )
