@@ -5,7 +5,7 @@ import functools
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,6 @@ from fastintrinsic.io.images import IMAGE_SUFFIXES
 from fastintrinsic.io.listing import VIDEO_SUFFIXES, natural_key, suffix_of, visible_files
 from fastintrinsic.io.sources import FrameSource
 from fastintrinsic.report.folders import FolderJob
-from fastintrinsic.report.outputs import FILES
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.jobs import map_jobs, worker_share
 from fastintrinsic.sequence.settings import split_options
@@ -54,7 +53,7 @@ def _output_names(cameras: list[Path]) -> list[Path]:
 def _fingerprint(job: FolderJob, source: FrameSource) -> str:
     """It changes with the settings, the mask or any input file."""
     settings, _ = split_options(job.options)
-    digest = hashlib.sha256(json.dumps(settings.to_json()).encode())
+    digest = hashlib.sha256(json.dumps([settings.to_json(), vars(job.exports)]).encode())
     digest.update(b"" if settings.mask is None else settings.mask.tobytes())
     for file in map(Path, source.files):
         status = file.stat()
@@ -73,40 +72,29 @@ def _run_camera(job: FolderJob, *, on_worker: bool) -> Outcome:
         job = dataclasses.replace(job, options=job.options | defaults)
     source, marker = job.open(), job.folder / _FINISHED
     fingerprint = _fingerprint(job, source)
-    if (
-        all((job.folder / name).exists() for name in (*FILES, _FINISHED))
-        and marker.read_text() == fingerprint
-    ):
+    if all(path.exists() for path in (*job.outputs, marker)) and marker.read_text() == fingerprint:
         return Outcome(job.sources[0], "skipped", "already finished")
     marker.unlink(missing_ok=True)
-    [(result, _)] = job.run(source)
+    [written] = job.run(source)
     with atomic_path(marker) as temporary:
         temporary.write_text(fingerprint)
-    report = result.report
+    report = written.result.report
     return Outcome(job.sources[0], "done", f"used {report.frames_used} of {len(report.names)} frames")
 
 
-def run_batch(
-    paths: Sequence[Path], output: Path, options: dict[str, Any], scheduler: Any = None
-) -> Iterator[Outcome]:
-    """Decompose each camera into its own folder under ``output``, and write the outcomes to ``batch.json``.
+def run_batch(batch: FolderJob, scheduler: Any = None) -> Iterator[Outcome]:
+    """Decompose each of ``batch.sources`` into a subfolder of its own, and write the outcomes to ``batch.json``.
 
     Here, cameras take turns on all the threads. On a cluster, each takes one thread of a worker.
     """
-    split_options(options)  # A bad option is one error, not one for each camera.
-    output = output.resolve()
-    cameras = [
-        Path(os.path.normpath(path.absolute()))
-        for path in paths
-        if path.resolve() != output or len(paths) == 1
-    ]
-    cameras = (
-        _cameras_in(cameras[0], output)
-        if len(paths) == 1 and cameras[0].is_dir()
-        else list(dict.fromkeys(cameras))
-    )
+    split_options(batch.options)  # A bad option is one error, not one for each camera.
+    output = batch.folder.resolve()
+    cameras = list(dict.fromkeys(Path(os.path.normpath(Path(each).absolute())) for each in batch.sources))
+    if len(cameras) == 1 and cameras[0].is_dir():
+        cameras = _cameras_in(cameras[0], output)
+    cameras = [camera for camera in cameras if camera.resolve() != output] or cameras
     jobs = [
-        FolderJob([str(camera)], output / name, options)
+        dataclasses.replace(batch, sources=[str(camera)], folder=output / name)
         for camera, name in zip(cameras, _output_names(cameras), strict=True)
     ]
     run = functools.partial(_run_camera, on_worker=scheduler is not None)

@@ -12,7 +12,7 @@ from fastintrinsic.io.video_writer import WRITABLE_VIDEO_SUFFIXES
 from fastintrinsic.report.outputs import FILES, holds_outputs, write_outputs
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.sequence.decompose import decompose
-from fastintrinsic.sequence.exports import LAYERS, Export, export_path, write_exports
+from fastintrinsic.sequence.exports import LAYERS, Export, ExportPlan
 from fastintrinsic.sequence.result import Decomposition
 from fastintrinsic.sequence.windows import decompose_windows
 
@@ -34,26 +34,22 @@ class FolderJob:
     sources: Sequence[str]
     folder: Path
     options: dict[str, Any]
-    layers: Sequence[str] = ()
-    """The sequences to export, with their ``format`` and ``fps``, as for `write_exports`."""
-    format: str = "png"
-    fps: float = 30
+    exports: ExportPlan
     window: int | None = None
     step: int | None = None
 
     @property
     def outputs(self) -> list[Path]:
         """The files and folders that a run without windows writes."""
-        exports = [export_path(self.folder, layer, self.format)[0] for layer in self.layers]
-        return [*exports, *(self.folder / name for name in FILES)]
+        return [self.folder / name for name in (*FILES, *self.exports.names)]
 
     def _earlier_outputs(self) -> list[Path]:
         windows = [each for each in self.folder.glob(f"{_WINDOW_PREFIX}*") if holds_outputs(each)]
         if not holds_outputs(self.folder):
             return windows
         formats = "png", *(suffix[1:] for suffix in WRITABLE_VIDEO_SUFFIXES)
-        exports = [export_path(self.folder, layer, format)[0] for layer in LAYERS for format in formats]
-        return [*windows, *exports, *(self.folder / name for name in FILES)]
+        exports = [name for format in formats for name in ExportPlan(LAYERS, format).names]
+        return [*windows, *(self.folder / name for name in (*FILES, *exports))]
 
     def _refuse_overwriting(self, inputs: Sequence[str | os.PathLike]) -> None:
         folder, written = self.folder.resolve(), {path.name for path in self.outputs}
@@ -103,9 +99,4 @@ class FolderJob:
 
     def _write(self, result: Decomposition, folder: Path) -> Written:
         write_outputs(result, folder)
-        threads = self.options.get("threads")
-        return Written(
-            result,
-            folder,
-            write_exports(result, folder, self.layers, self.format, fps=self.fps, threads=threads),
-        )
+        return Written(result, folder, self.exports.write(result, folder, self.options.get("threads")))

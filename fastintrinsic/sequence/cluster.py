@@ -31,7 +31,9 @@ from fastintrinsic.sequence.tiles import Box, Piece, TileJob
 
 _TASK_BYTES = 64 * MIB  # Dask spends about a millisecond on a task, and each slab has a share in each tile.
 _TASKS_PER_THREAD = 2
-METHOD = None
+_MOST_PIECES = (
+    5000  # Past this many tasks, Dask's shuffle through the workers' disks is the quicker way to rechunk.
+)
 
 
 def _survey_slab(budget: Budget, stride: int, frames: np.ndarray, start: int) -> tuple:
@@ -88,12 +90,17 @@ class ClusterStack:
             _TASK_BYTES, array.nbytes // (_TASKS_PER_THREAD * threads), resources.memory // 8
         )
 
+    @property
+    def _method(self) -> str | None:
+        pieces = self._array.npartitions * self._array.nbytes // max(self._task_bytes, 1)
+        return "tasks" if pieces <= _MOST_PIECES else None
+
     def _slabs(self) -> da.Array:
         """The array in chunks of whole frames."""
         length = max(1, self._task_bytes // self.budget.format.nbytes)
         if self._array.numblocks[1:] == (1, 1, 1) and 16 * self._array.chunksize[0] >= length:
             return self._array
-        return self._array.rechunk((length, -1, -1, -1), method=METHOD)
+        return self._array.rechunk((length, -1, -1, -1), method=self._method)
 
     def _map_blocks(self, function: Callable, array: da.Array) -> Iterator[Any]:
         """``function(block, its place among the blocks)`` on the workers, in the order of finishing."""
@@ -141,7 +148,7 @@ class ClusterStack:
         """See `Stack`."""
         least = self._array.nbytes * job.grid.least_pixels // self.budget.format.pixels
         array = self._array.rechunk(
-            (-1, "auto", "auto", -1), block_size_limit=max(self._task_bytes, least), method=METHOD
+            (-1, "auto", "auto", -1), block_size_limit=max(self._task_bytes, least), method=self._method
         )
         sides = {axis: min(sum(job.grid.halo) + 1, array.shape[axis]) for axis in (1, 2)}
         array = array.rechunk(

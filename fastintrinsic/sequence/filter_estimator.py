@@ -11,6 +11,7 @@ from fastintrinsic.ops.derivatives import Filter
 from fastintrinsic.ops.domain import Domain
 from fastintrinsic.ops.filters import separable_filter
 from fastintrinsic.ops.median import reduce_median
+from fastintrinsic.sequence.confidence import confidence
 from fastintrinsic.sequence.estimators import METHODS, Estimator, Fields
 
 
@@ -33,8 +34,9 @@ def _reduce(bank: tuple[Filter, ...], tile: np.ndarray, domain: Domain) -> Field
 def _integrate(
     bank: tuple[Filter, ...], fields: Fields, mask: np.ndarray | None, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    _, confidence = METHODS["median"].integrate(fields[: -len(bank)], mask, threads)
-    return filter_bank.integrate_responses(fields[-len(bank) :], bank, mask, threads), confidence
+    dx, dy, support, *responses = fields
+    trust = confidence(dx, dy, support, mask, threads)
+    return filter_bank.integrate_responses(responses, bank, mask, threads), trust
 
 
 def filter_estimator(bank: tuple[Filter, ...]) -> Estimator:

@@ -1,7 +1,6 @@
 """Decomposition with the median on a GPU, of tiles that are sent there or of frames that are there."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +14,7 @@ from fastintrinsic.ops.domain import Domain
 from fastintrinsic.ops.gradient_median import tile_gradient_median
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.sequence.budget import Budget
+from fastintrinsic.sequence.confidence import tile_support
 from fastintrinsic.sequence.decoding import Decoder
 from fastintrinsic.sequence.estimators import METHODS, Estimator, Fields
 from fastintrinsic.sequence.ingest import Ingested
@@ -26,6 +26,10 @@ from fastintrinsic.sequence.tiles import Piece, TileJob
 _GATHER_BYTES = 2**28  # Of the frames that screening keeps, when they are not one run.
 
 
+def _reduce_host_tile(tile: np.ndarray, domain: Domain) -> Fields:
+    return *tile_gradient_median(tile, domain, device="cuda"), tile_support(tile, domain)
+
+
 def gpu_estimator(settings: Settings) -> Estimator:
     """The settings' estimator, with each tile sent to the GPU by the thread that read it."""
     if settings.method != "median" or settings.filters is not None:
@@ -33,7 +37,7 @@ def gpu_estimator(settings: Settings) -> Estimator:
         raise InputError(f'{option} is not available on the GPU: use frames on the host, with device="cpu"')
     return dataclasses.replace(
         METHODS["median"],
-        reduce=functools.partial(tile_gradient_median, device="cuda"),
+        reduce=_reduce_host_tile,
         # The pinned copy of the tile, which the allocator rounds up to a power of two.
         scratch_bytes=lambda shape, dtype: 2 * math.prod(shape) * dtype.itemsize,
     )
@@ -81,7 +85,10 @@ class GpuStack:
 
 
 def _median_on_host(frames: Any, domain: Domain) -> Fields:
-    return tuple(map(load_cuda().download, load_cuda().gradient_median(frames, domain)))
+    fetching: Any = _Fetching(frames)
+    return *map(load_cuda().download, load_cuda().gradient_median(frames, domain)), tile_support(
+        fetching, domain
+    )
 
 
 def ingest_on_gpu(source: Any, settings: Settings, resources: Resources) -> Ingested:

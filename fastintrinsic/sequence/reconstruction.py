@@ -91,8 +91,8 @@ def _align(sequence: Ingested, positions: np.ndarray) -> np.ndarray:
     )
 
 
-def reconstruct(sequence: Ingested) -> Decomposition:
-    """Decompose the frames that the survey covers."""
+def reconstruct(sequence: Ingested, report: Report | None = None) -> Decomposition:
+    """Decompose the frames that the survey covers. A ``report`` brings verdicts in place of screening's."""
     survey, budget = sequence.survey, sequence.budget
     settings, format_, estimator, threads = (
         budget.settings,
@@ -102,7 +102,7 @@ def reconstruct(sequence: Ingested) -> Decomposition:
     )
     assert isinstance(estimator, Estimator)
 
-    report = survey.report(screen=settings.screen)
+    report = report or survey.report(screen=settings.screen)
     rows = np.flatnonzero(report.used)
     positions, seen = rows + survey.start, None
     if settings.screen or settings.align:

@@ -78,6 +78,10 @@ class Settings:
             bank: tuple[Filter, ...] = filter_bank(self.filters)
             checked["filters"] = None if bank == filter_bank("forward") else bank
         self.__dict__.update(checked)
+        if self.model == "additive" and not METHODS[self.method].additive:
+            raise InputError(
+                f'method={self.method!r} needs the multiplicative model: for layers that add, use "median"'
+            )
         if self.filters is not None and self.method != "median":
             raise InputError(f'method={self.method!r} takes no filters: use them with method="median"')
 
