@@ -1,8 +1,8 @@
 """Separable correlation, two output rows at a time.
 
 The vertical pass loads each input row once for both outputs and writes two lines, which stay in cache. The
-horizontal pass reads a line at each tap's offset. Each pass prefetches the memory that the other will touch,
-so the image is read once, the result is written once, and neither waits.
+horizontal pass reads a line at each tap's offset. Meanwhile it prefetches the next input rows, so the image is
+read once, the result is written once, and neither waits for the other.
 
 Boundaries are maps from positions in the extended image to positions in the image, with −1 for a zero.
 Colour channels lie side by side in a row, and the horizontal taps step over them.
@@ -72,8 +72,6 @@ def correlate(
     start = -(-lead * channels // lanes(zero)) * lanes(zero)
     for y in range(0, len(out), 2):
         for x in range(0, flat.shape[1], lanes(zero)):
-            prefetch_block(flat_out, y, x, zero)
-            prefetch_block(flat_out, y + 1, x, zero)
             upper, lower = _weigh_rows_twice(flat, rows[y:], taps_y, x, zero)
             store_some(lines, (0, start + x), upper, lanes(zero))
             store_some(lines, (1, start + x), lower, lanes(zero))

@@ -18,7 +18,7 @@ LEAST_ALPHA, GREATEST_ALPHA = 0.05, 50.0
 _LEAST_SHAPE, _GREATEST_SHAPE = math.log(LEAST_ALPHA), math.log(GREATEST_ALPHA)
 _PRECISION = 1e-14
 _NUDGE = 1e-4  # The step of the finite differences.
-_SETTLED = 1e-3  # After a Newton step this short, the error is about its square.
+_SETTLED = 5e-3  # After a Newton step this short, the error is about its square.
 
 
 @subkernel
@@ -86,10 +86,11 @@ def _likelihood(cells: Any, shape: float, size: float) -> float:
 
 @subkernel
 def _newton_step(cells: Any, shape: float, size: float, here: float) -> tuple[float, float]:
-    """A step uphill, of length at most 1, that does not leave the allowed shapes."""
-    wider, narrower = _likelihood(cells, shape, size + _NUDGE), _likelihood(cells, shape, size - _NUDGE)
+    """A step uphill, of at most 1 in shape and 1/alpha in size, that does not leave the allowed shapes."""
+    unit = math.exp(-shape)  # A change of size matters in proportion to alpha.
+    wider, narrower = _likelihood(cells, shape, size + _NUDGE * unit), _likelihood(cells, shape, size - _NUDGE * unit)
     flatter, sharper = _likelihood(cells, shape + _NUDGE, size), _likelihood(cells, shape - _NUDGE, size)
-    both = _likelihood(cells, shape + _NUDGE, size + _NUDGE)
+    both = _likelihood(cells, shape + _NUDGE, size + _NUDGE * unit)
     shape_slope, size_slope = (flatter - sharper) / (2 * _NUDGE), (wider - narrower) / (2 * _NUDGE)
     shape_bend, size_bend = (
         (2 * here - flatter - sharper) / _NUDGE**2,
@@ -104,7 +105,7 @@ def _newton_step(cells: Any, shape: float, size: float, here: float) -> tuple[fl
     shape_step = min(max(shape_step, _LEAST_SHAPE - shape), _GREATEST_SHAPE - shape)
     size_step = (size_slope - twist * shape_step) / size_bend
     length = max(abs(shape_step), abs(size_step), 1.0)
-    return shape_step / length, size_step / length
+    return shape_step / length, size_step * unit / length
 
 
 @kernel
@@ -124,7 +125,7 @@ def maximise(edges: np.ndarray, shares: np.ndarray, left_out: int, work: np.ndar
     here = _likelihood(cells, shape, size)
     for _ in range(200):
         shape_step, size_step = _newton_step(cells, shape, size, here)
-        while max(abs(shape_step), abs(size_step)) > _SETTLED:
+        while max(abs(shape_step), abs(size_step) * math.exp(shape)) > _SETTLED:
             there = _likelihood(cells, shape + shape_step, size + size_step)
             if there > here:
                 break

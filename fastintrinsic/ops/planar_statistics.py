@@ -18,7 +18,7 @@ from fastintrinsic.ops.laplacian import GeneralizedLaplacian, fit_generalized_la
 from fastintrinsic.ops.wavelets import Level, wavelet_pyramid
 from fastintrinsic.runtime.errors import InputError
 
-_MARGINAL_BINS, _MARGINAL_WIDTH = 4097, 1 / 256
+_MARGINAL_BINS, _MARGINAL_WIDTH = 8193, 1 / 1024
 _JOINT_BINS, _JOINT_WIDTH = 65, 1 / 16
 _NEIGHBOURS = {"upper": (1, 0), "left": (0, 1), "upper_left": (1, 1)}
 
@@ -43,7 +43,7 @@ def _fit_summary(fit: GeneralizedLaplacian | None) -> dict[str, Any]:
 
 
 class Marginal(StreamHistogram):
-    """A `StreamHistogram` for differences of logarithms: bins of 1/256 out to ±8, doubled at each ``level``."""
+    """A `StreamHistogram` for differences of logarithms: bins of 1/1024 out to ±4, doubled at each ``level``."""
 
     def __init__(self, level: int = 0) -> None:
         super().__init__(_MARGINAL_BINS, _centred(_MARGINAL_BINS, _MARGINAL_WIDTH * 2**level))
