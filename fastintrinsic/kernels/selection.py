@@ -2,7 +2,8 @@
 
 Keys come as rows, `BATCH` rows at a time; a missing key has every bit set, so that it sorts last.
 
-A single batch goes through a sorting network. More are *bit-sliced*: each 32 keys of a lane (for 32-bit keys)
+The halves of a single batch go through sorting networks, and need no merging to yield the middle keys.
+More batches are *bit-sliced*: each 32 keys of a lane (for 32-bit keys)
 are transposed into 32 words, one for each bit position. The median is then found from its top bit down. A
 population count tells how many of the remaining candidates have a 0 there, 32 keys at a stroke; that decides
 the bit, and rules out the candidates with the other. In all it costs about 15 vector instructions per row,
@@ -26,6 +27,8 @@ from fastintrinsic.kernels.vectors import (
     load,
     load_lanes,
     mask_bits,
+    maximum,
+    minimum,
     select,
     splat,
     store,
@@ -35,13 +38,13 @@ from fastintrinsic.kernels.vectors_select import (
     bit_width,
     count_bits,
     load_group,
-    sort_lower_half,
+    sort_rows,
     to_keys,
     transpose_bits,
 )
 from fastintrinsic.runtime.jit import inline, subkernel
 
-BATCH = 64
+BATCH = 128
 
 
 def buffer_types(itemsize: int) -> tuple:
@@ -67,35 +70,69 @@ def _pad(keys: np.ndarray, rows: int, padded: int, column: int) -> None:
         store(keys, (row, column), ~splat(0, keys))
 
 
+@inline
+def _network_size(rows: int) -> int:
+    step = 4 if rows <= 16 else 8
+    return (rows + step - 1) & -step
+
+
+@inline
+def _sort_run(keys: np.ndarray, top: int, rows: int, column: int) -> None:
+    size = _network_size(rows)
+    _pad(keys, top + rows, top + size, column)
+    if size == 4:
+        sort_rows(keys, (top, column), 4)
+    elif size == 8:
+        sort_rows(keys, (top, column), 8)
+    elif size == 12:
+        sort_rows(keys, (top, column), 12)
+    elif size == 16:
+        sort_rows(keys, (top, column), 16)
+    elif size == 24:
+        sort_rows(keys, (top, column), 24)
+    elif size == 32:
+        sort_rows(keys, (top, column), 32)
+    elif size == 40:
+        sort_rows(keys, (top, column), 40)
+    elif size == 48:
+        sort_rows(keys, (top, column), 48)
+    elif size == 56:
+        sort_rows(keys, (top, column), 56)
+    else:
+        sort_rows(keys, (top, column), 64)
+
+
+@inline
+def _ranked(keys: np.ndarray, split: int, rows: int, column: int, rank: int) -> Any:
+    """The key with ``rank`` others before it, in the two sorted runs that meet at row ``split``.
+
+    Any ``rank + 1`` keys from the starts of the runs have a largest that is at least that key, and one choice
+    has it exactly.
+    """
+    least = load(keys, (rank, column)) if rank < split else ~splat(0, keys)
+    if split + rank < rows:
+        least = minimum(least, load(keys, (split + rank, column)))
+    for row in range(split, min(split + rank, rows)):
+        largest = maximum(load(keys, (row, column)), load(keys, (rank - 1 - (row - split), column)))
+        least = minimum(least, largest)
+    return least
+
+
 @subkernel
 def select_from_batch(keys: np.ndarray, rows: int, width: int, present: np.ndarray) -> None:
     """Find the middle keys of the first ``width`` lanes, when one batch of ``rows`` holds them all."""
-    step = 4 if rows <= 16 else 8 if rows <= 32 else 16
-    padded = (rows + step - 1) & -step
+    split = _network_size(rows if rows <= 16 else (rows + 1) >> 1)
     for column in range(0, width, lanes(keys)):
-        _pad(keys, rows, padded, column)
-        if padded == 4:
-            sort_lower_half(keys, (0, column), 4)
-        elif padded == 8:
-            sort_lower_half(keys, (0, column), 8)
-        elif padded == 12:
-            sort_lower_half(keys, (0, column), 12)
-        elif padded == 16:
-            sort_lower_half(keys, (0, column), 16)
-        elif padded == 24:
-            sort_lower_half(keys, (0, column), 24)
-        elif padded == 32:
-            sort_lower_half(keys, (0, column), 32)
-        elif padded == 48:
-            sort_lower_half(keys, (0, column), 48)
-        else:
-            sort_lower_half(keys, (0, column), 64)
-        lower, upper = load(keys, ((rows - 1) >> 1, column)), load(keys, (rows >> 1, column))
+        for top in range(0, rows, split):
+            _sort_run(keys, top, min(split, rows - top), column)
         counts = load_lanes(present, column, lanes(keys))
-        if mask_bits(counts != rows):
-            for row in range((rows >> 1) + 1):
-                lower = select((counts - 1) >> 1 == row, load(keys, (row, column)), lower)
-                upper = select(counts >> 1 == row, load(keys, (row, column)), upper)
+        lower = upper = ~splat(0, keys)
+        for rank in range(rows >> 1, -1, -1):  # One or two rounds, unless keys are missing.
+            key = _ranked(keys, split, rows, column, rank)
+            lower = select((counts - 1) >> 1 == rank, key, lower)
+            upper = select(counts >> 1 == rank, key, upper)
+            if not mask_bits(counts <= 2 * rank):
+                break
         store(keys, (0, column), lower)
         store(keys, (1, column), upper)
 

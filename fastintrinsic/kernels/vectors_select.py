@@ -117,11 +117,10 @@ def _register_at(e: Emitter, position: int, axis: int) -> Callable[[int], Any]:
 
 
 @primitive
-def sort_lower_half(array: Any, index: Any, rows: Any) -> Any:
+def sort_rows(array: Any, index: Any, rows: Any) -> Any:
     """Sort a constant number of rows from unsigned ``array[row, column]`` down, in each lane of a register.
 
-    This is Batcher's odd-even merge sort. Only the rows up to the middle are written, so the compiler drops
-    the comparisons that the others need.
+    This is Batcher's odd-even merge sort, whose order of work keeps most values in registers.
     """
     count, vector = rows.literal_value, _native(array.dtype)
 
@@ -144,7 +143,7 @@ def sort_lower_half(array: Any, index: Any, rows: Any) -> Any:
             return merged(in_order(steps[: len(steps) // 2]), in_order(steps[len(steps) // 2 :]))
 
         address = _register_at(e, 0, 0)
-        for step, value in enumerate(in_order(range(count))[: count // 2 + 1]):
+        for step, value in enumerate(in_order(range(count))):
             e.builder.store(value, address(step), align=1)
 
     return types.none, emit
