@@ -35,7 +35,7 @@ from fastintrinsic.kernels.vectors import (
     store,
     store_first,
 )
-from fastintrinsic.kernels.vectors_select import bit_width, from_keys, load_first_lanes
+from fastintrinsic.kernels.vectors_select import bit_width, from_keys, load_first_lanes, to_keys
 from fastintrinsic.runtime.jit import inline, kernel
 
 
@@ -63,7 +63,7 @@ def _levels(stored: Any, table: np.ndarray | None, curve: tuple, model: Any, key
         return gather(table, stored)
     scale, lowest, gamma, knee, toe_slope, offset = curve
     values = convert(stored, model) * scale
-    missing = values * 0
+    missing = values * 0 if bit_width(stored) > 16 else splat(-0.0, model)  # Adding -0.0 costs nothing.
     if gamma == 0:
         return values + missing
     values = maximum(values, lowest)
@@ -122,8 +122,12 @@ def _median_gradients(
                         if column < span:
                             here = load(levels, (time, column))
                             across = load(levels, (time, column + channels)) - here
-                            store_keys(keys, time - first, column, across, present)
-                            store_keys(keys, time - first, span + column, under - here, present)
+                            if table is None and bit_width(tile) <= 16:  # Integers are never missing.
+                                store(keys, (time - first, column), to_keys(across))
+                                store(keys, (time - first, span + column), to_keys(under - here))
+                            else:
+                                store_keys(keys, time - first, column, across, present)
+                                store_keys(keys, time - first, span + column, under - here, present)
                         store(levels, (time, column), under)
                 if count > BATCH and row >= 0:
                     slice_batch(keys, first, rows, 2 * span, planes)

@@ -34,7 +34,7 @@ def scratch_bytes(count: int) -> int:
 def _strip_items(count: int, length: int, itemsize: int) -> int:
     """How wide a strip is. Long runs read fastest, while the levels of all frames fit in the cache."""
     unit = GROUP_BYTES // 2  # The keys along x and along y fill whole groups.
-    size = min(max(2**18 // count, 256), 2048, length * itemsize)
+    size = min(max(2**19 // count, 256), 2048, length * itemsize)
     return -(-size // unit) * unit // itemsize
 
 
