@@ -8,12 +8,17 @@ from fastintrinsic.runtime.jit import kernel
 
 @kernel
 def take_out_reflectance(
-    codes: np.ndarray, table: np.ndarray, reflectance: np.ndarray, out: np.ndarray
+    stored: np.ndarray, table: np.ndarray | None, reflectance: np.ndarray, out: np.ndarray
 ) -> None:
-    """``out = table[codes] / reflectance``, or 0 where the reflectance is, for flat arrays."""
+    """``out = table[stored] / reflectance`` for flat arrays, or 0 where the reflectance is 0.
+
+    Without a table, ``stored`` is linear already.
+    """
     whole = len(out) - len(out) % lanes(out)
     for start in range(0, whole, lanes(out)):
-        linear, divisor = gather(table, load_lanes(codes, start, lanes(out))), load(reflectance, start)
+        values, divisor = load_lanes(stored, start, lanes(out)), load(reflectance, start)
+        linear = values if table is None else gather(table, values)
         store(out, start, select(divisor > 0, linear / divisor, 0))
     for index in range(whole, len(out)):
-        out[index] = table[codes[index]] / reflectance[index] if reflectance[index] > 0 else 0
+        value = stored[index] if table is None else table[stored[index]]
+        out[index] = value / reflectance[index] if reflectance[index] > 0 else 0

@@ -35,10 +35,10 @@ def current_client() -> Any:
     """The Dask client that the user has started, or None. Dask is not imported just to ask."""
     if "distributed" not in sys.modules:
         return None
-    from distributed import default_client
+    from distributed import Client
 
     try:
-        return default_client()
+        return Client.current()
     except ValueError:
         return None
 

@@ -76,7 +76,12 @@ class Budget:
         )
         total = samples * dtype.itemsize + scratch + self._planes(2 * self.reducer.planes(channels), pixels)
         border = samples * 3 * working_dtype(dtype).itemsize * self.settings.align
-        return total + border + mapped.RESIDENT_BYTES * self.mapped + MIB * self.decodes
+        return (
+            total
+            + border
+            + mapped.RESIDENT_BYTES * self.mapped
+            + min(MIB, count * self.format.nbytes) * self.decodes
+        )
 
     @cached_property
     def _fields(self) -> int:
@@ -90,7 +95,7 @@ class Budget:
             *self.format.shape[:2], working_dtype(self.format.dtype), irregular=irregular
         )
         results = self._planes(self.reducer.integrate_planes(self.format.channels))
-        return self._fields + results + max(solver, MIB)
+        return self._fields + results + max(solver, min(MIB, 64 * self.format.nbytes))
 
     def _lasting(self, count: int) -> int:
         previews = min(count, PREVIEWS) * self.format.nbytes * min(1, PREVIEW_SIDE**2 / self.format.pixels)
@@ -148,8 +153,11 @@ class Budget:
         )
         return max(min(self.spare(count), usable - beside), 2 * self.format.nbytes)
 
-    def tiling(self, count: int, held: int, *, large: bool = False) -> tuple[int, int]:
-        """The pixels of a tile and how many threads reduce tiles, beside ``held`` bytes of stored frames."""
+    def tiling(self, count: int, held: int, wanted: int | None = None) -> tuple[int, int]:
+        """The pixels of a tile and how many threads reduce tiles, beside ``held`` bytes of stored frames.
+
+        ``wanted`` is the size to take if it fits, in place of one that suits the cache.
+        """
         room = int(self.resources.memory * _USABLE) - self._lasting(count) - self._fields - held
         total, frame = count * self.format.nbytes, self.format.pixels
         threads = max(1, min(self.resources.threads, total // _THREAD_BYTES))
@@ -159,12 +167,8 @@ class Budget:
             and threads * self._tile(count, max(least, min(_SLOW_TILE_PIXELS, frame // threads))) > room
         ):
             threads -= 1
-        pixels = (
-            _TILE_PIXELS[1]
-            if large
-            else min(max(_CACHED_TILE_BYTES * frame // total, _TILE_PIXELS[0]), _TILE_PIXELS[1])
-        )
-        pixels = min(pixels, frame if threads == 1 else frame // (2 * threads))
+        pixels = min(max(_CACHED_TILE_BYTES * frame // total, _TILE_PIXELS[0]), _TILE_PIXELS[1])
+        pixels = min(wanted or pixels, frame if threads == 1 else frame // (2 * threads))
         while pixels > least and threads * self._tile(count, pixels) > room:
             pixels = pixels * 7 // 8
         return max(pixels, least), threads

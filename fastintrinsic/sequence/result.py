@@ -88,6 +88,12 @@ class Decomposition:
         For the additive model it is the other layer, and they add. It is 0 outside the mask. If the sequence was
         aligned, so is the frame.
         """
+        is_ready = type(frame) is np.ndarray and (frame.shape, frame.dtype) == (
+            self.reflectance.shape,
+            self.dtype,
+        )
+        if is_ready and not self.settings.align:
+            return self._illuminate(frame, threads)
         name, load = named_load(frame)
         picture = load()
         if self.settings.selection and picture.data.shape[:2] != self.reflectance.shape[:2]:

@@ -15,6 +15,10 @@ Shift = tuple[float, float] | None
 Align = Callable[[np.ndarray], tuple[np.ndarray, Shift]]
 Collect = Callable[[Piece], None]
 
+_MAPPED_TILE_PIXELS = (
+    2**17
+)  # Long runs of each frame, since a page fault maps far more than it was asked for.
+
 
 class Stack(Protocol):
     """Frames by their position in the source's order. ``positions`` always ascend."""
@@ -79,7 +83,7 @@ class ArrayStack:
         """See `Stack`."""
         mapping, spans = mapping_of(self._array), runs(positions)
         by_frames = mapping is not None and abs(self._array.strides[0]) == max(map(abs, self._array.strides))
-        pixels, threads = self.budget.tiling(len(positions), 0, large=by_frames)
+        pixels, threads = self.budget.tiling(len(positions), 0, _MAPPED_TILE_PIXELS if by_frames else None)
         tiles = job.grid.cut(job.grid.frame, pixels, wide=by_frames)
         buffers = (
             TileBuffers(len(positions), tiles, self.budget) if mapping is not None or len(spans) > 1 else None

@@ -10,7 +10,7 @@ being reduced.
 import bisect
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -35,6 +35,7 @@ class _Group:
     memory: np.ndarray | None
     offset: int = 0
     filled: int = 0
+    views: Sequence[np.ndarray] = ()
 
 
 class FrameStore:
@@ -43,6 +44,7 @@ class FrameStore:
     def __init__(self, budget: Budget, tiles: list[Tile], count: int) -> None:
         self.budget = budget
         self._tiles, self._dtype, self._expected = tiles, budget.format.dtype, count
+        self._windows = [(slice(None), *tile.padded.within(budget.grid.frame)) for tile in tiles]
         self._offsets = list(itertools.accumulate((tile.padded.pixels for tile in tiles), initial=0))
         pixel, allowance = budget.format.channels * self._dtype.itemsize, budget.store_bytes(count)
         self.disk_bytes = max(count * self._offsets[-1] * pixel - allowance, 0)
@@ -64,9 +66,17 @@ class FrameStore:
         pixel, pixels = group.channels * self._dtype.itemsize, self._tiles[number].padded.pixels
         return (self._length * self._offsets[number] + slot * pixels) * pixel, length * pixels * pixel
 
-    def _view(self, group: _Group, number: int, slot: int, length: int) -> np.ndarray:
-        shape = length, *self._tiles[number].padded.shape, group.channels
-        return np.ndarray(shape, self._dtype, group.memory, self._extent(group, number, slot, length)[0])
+    def _views(self, group: _Group) -> list[np.ndarray]:
+        """Each tile of a group that is in memory, as ``(frames, rows, columns, C)``."""
+        return [
+            np.ndarray(
+                (self._length, *tile.padded.shape, group.channels),
+                self._dtype,
+                group.memory,
+                self._extent(group, number, 0, 0)[0],
+            )
+            for number, tile in enumerate(self._tiles)
+        ]
 
     def append(self, frames: np.ndarray) -> None:
         """Add ``(T, H, W, C)`` frames. It raises `ScratchFull` rather than fill the disk."""
@@ -94,9 +104,11 @@ class FrameStore:
         elif self._resident and self.budget.resources.threads > 1:
             self._start_writing()  # It will have finished by the time that its memory is needed.
         self._held += size
-        self._groups.append(_Group(start, channels, memory))
-        self._resident.append(self._groups[-1])
-        return self._groups[-1]
+        group = _Group(start, channels, memory)
+        group.views = self._views(group)
+        self._groups.append(group)
+        self._resident.append(group)
+        return group
 
     def _shrink_to(self, size: int) -> np.ndarray | None:
         """Move groups to disk until at most ``size`` bytes are held, and return the last one's memory."""
@@ -114,6 +126,7 @@ class FrameStore:
         file, memory = self._file, group.memory
         assert memory is not None
         group.offset, group.memory = file.allocate(memory.nbytes), None
+        group.views = ()
 
         def write() -> np.ndarray:
             file.write(group.offset, memory)
@@ -135,22 +148,22 @@ class FrameStore:
         self._shrink_to(self.budget.store_bytes(last.start + last.filled - self._first))
 
     def _put(self, group: _Group, slot: int, frames: np.ndarray) -> None:
-        whole = self.budget.grid.frame
-        for number, tile in enumerate(self._tiles):
-            part = frames[:, *tile.padded.within(whole), : group.channels]
-            if group.memory is not None:
-                self._view(group, number, slot, len(frames))[...] = part
-            else:
-                assert self._file
-                self._file.write(
-                    group.offset + self._extent(group, number, slot, 1)[0], np.ascontiguousarray(part)
-                )
+        frames, slots = frames[..., : group.channels], slice(slot, slot + len(frames))
+        if group.memory is not None:
+            for view, window in zip(group.views, self._windows, strict=True):
+                view[slots] = frames[window]
+            return
+        assert self._file
+        for number, window in enumerate(self._windows):
+            self._file.write(
+                group.offset + self._extent(group, number, slot, 1)[0], np.ascontiguousarray(frames[window])
+            )
 
     def _get(self, group: _Group, number: int, slot: int, box: Box, out: np.ndarray) -> None:
         """Fill ``out`` with the part ``box`` of tile ``number`` of the frames from ``slot`` on."""
         padded = self._tiles[number].padded
         if group.memory is not None:
-            stored = self._view(group, number, slot, len(out))
+            stored = group.views[number][slot : slot + len(out)]
         else:
             assert self._file
             shape = len(out), *padded.shape, group.channels
@@ -185,7 +198,9 @@ class FrameStore:
 
     def map_tiles(self, job: TileJob, positions: np.ndarray, collect: Collect) -> None:
         """See `Stack`. If more frames came than were expected, the stored tiles are reduced in parts."""
-        pixels, threads = self.budget.tiling(len(positions), self._held, large=True)
+        pixels, threads = self.budget.tiling(
+            len(positions), self._held, max(tile.padded.pixels for tile in self._tiles)
+        )
         parts = [
             (number, part)
             for number, tile in enumerate(self._tiles)

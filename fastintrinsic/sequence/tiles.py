@@ -86,11 +86,13 @@ class Grid:
         if pixels >= height * width:
             return [self.tile(box)]
         side = math.isqrt(pixels)
-        columns = 2 * side // _VECTOR_COLUMNS * _VECTOR_COLUMNS if side >= max(32, 8 * margin) else side
+        columns = round(side / _VECTOR_COLUMNS) * _VECTOR_COLUMNS if side > max(32, 8 * margin) else side
         columns = min(max(columns, pixels // height), width)
         if wide and pixels // width >= 4 * max(margin, 1):
             columns = width
         rows = pixels // columns
+        if height > rows > 16:
+            rows -= 1 - rows % 2  # Frames a multiple of 4 KiB apart would compete for the same cache sets.
         down = box.shape[0] if rows >= height else max(rows - margin, 1)
         across = box.shape[1] if columns >= width else max(columns - margin, 1)
         return [
