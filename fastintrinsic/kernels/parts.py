@@ -44,7 +44,9 @@ def label_parts(across: np.ndarray, down: np.ndarray, labels: np.ndarray, parent
 
 
 @kernel
-def center_parts(planes: np.ndarray, labels: np.ndarray, sums: np.ndarray, scale: float, out: np.ndarray) -> None:
+def center_parts(
+    planes: np.ndarray, labels: np.ndarray, sums: np.ndarray, scale: float, out: np.ndarray
+) -> None:
     """Write a grid's values, less their part's mean and times ``scale``. ``sums`` is ``(parts + 1, 2)`` zeros."""
     for y in range(len(labels)):
         current, whole, count = 0, 0.0, 0

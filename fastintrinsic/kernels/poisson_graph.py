@@ -33,7 +33,9 @@ def prolong_groups(coarse: np.ndarray, groups: np.ndarray, values: np.ndarray, g
 
 
 @kernel
-def sweep_down(edges: tuple, loads: np.ndarray, pulls: np.ndarray, groups: np.ndarray, coarse: np.ndarray) -> None:
+def sweep_down(
+    edges: tuple, loads: np.ndarray, pulls: np.ndarray, groups: np.ndarray, coarse: np.ndarray
+) -> None:
     """Sweep forward from zero, leaving each value times its total weight, and sum the residual by group."""
     reciprocals = edges[3]
     for node in range(len(loads)):

@@ -14,7 +14,18 @@ from typing import Any
 
 import numpy as np
 
-from fastintrinsic.kernels.vectors import convert, lane, lanes, load, load_lanes, maximum, select, splat, store, total
+from fastintrinsic.kernels.vectors import (
+    convert,
+    lane,
+    lanes,
+    load,
+    load_lanes,
+    maximum,
+    select,
+    splat,
+    store,
+    total,
+)
 from fastintrinsic.runtime.jit import inline, kernel, subkernel
 
 HALF_SWEEPS = 4

@@ -62,7 +62,9 @@ class _Graph:
             poisson_graph.sweep_down(self.edges, self.loads, self.correction, self.groups, self.coarse.loads)
             self.coarse.solve()
             poisson_graph.sweep_up(self.edges, self.correction, self.groups, self.coarse.values)
-            energy = poisson_graph.conjugate_step(self.edges, self.correction, self.loads, self.values, energy)
+            energy = poisson_graph.conjugate_step(
+                self.edges, self.correction, self.loads, self.values, energy
+            )
 
 
 class Grid:
@@ -117,7 +119,7 @@ class Grid:
             even, odd = groups.reshape(self.shape)
             self.red_groups = np.where(np.arange(len(even))[:, None] % 2, even, odd).ravel()
             del groups, even, odd
-            self.coarse = _Graph(graph, REVISIT * self.height * self.width)
+            self.coarse = _Graph(graph, 0.3 * self.height * self.width)
         self.loads, self.values, self.reds = self.zeros(), self.zeros(), self.zeros(1)
 
     def _smooth(self, out: np.ndarray) -> None:
@@ -142,4 +144,3 @@ class Grid:
             coarse.solve()
             poisson_graph.prolong_groups(coarse.values, self.red_groups, self.reds, _GROUP_GAIN)
         self._smooth(self.values)
-REVISIT=.3

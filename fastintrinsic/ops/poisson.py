@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastintrinsic.ops.arrays import real_array, working_dtype
+from fastintrinsic.ops.devices import load_cuda, on_gpu
 from fastintrinsic.ops.poisson_rectangle import solve_rectangle, solving_dtype
 from fastintrinsic.ops.poisson_weighted import WeightedSolver, linked_parts
 from fastintrinsic.runtime.errors import InputError
@@ -61,7 +62,12 @@ def _weight_pairs(weights: Weights, dx: np.ndarray, dy: np.ndarray) -> list[tupl
     """For dx and for dy, two views whose minimum is each difference's weight."""
     if weights is None:
         return []
-    if isinstance(weights, tuple | list) and len(weights) == 2 and np.ndim(weights[0]) >= 2 and np.shape(weights[0]) != np.shape(weights[1]):
+    if (
+        isinstance(weights, tuple | list)
+        and len(weights) == 2
+        and np.ndim(weights[0]) >= 2
+        and np.shape(weights[0]) != np.shape(weights[1])
+    ):
         across = _checked_weights(weights[0], "weights[0]", dx.shape)
         down = _checked_weights(weights[1], "weights[1]", dy.shape)
         return [(across, across), (down, down)]
@@ -69,7 +75,9 @@ def _weight_pairs(weights: Weights, dx: np.ndarray, dy: np.ndarray) -> list[tupl
     return [(pixels[:, 1:], pixels[:, :-1]), (pixels[1:], pixels[:-1])]
 
 
-def _links(dx: np.ndarray, dy: np.ndarray, mask: np.ndarray | None, pairs: list, channel: int) -> list[np.ndarray]:
+def _links(
+    dx: np.ndarray, dy: np.ndarray, mask: np.ndarray | None, pairs: list, channel: int
+) -> list[np.ndarray]:
     """One channel's weights on dx and dy, 0 where a difference is missing or leaves the mask."""
     links = [np.isfinite(np.atleast_3d(differences)[..., channel]) for differences in (dx, dy)]
     if mask is not None:
@@ -109,7 +117,8 @@ def integrate_gradients(
     """The image whose forward differences are closest to ``dx`` and ``dy``, by least squares.
 
     Step 2 of Weiss's method. A whole rectangle is solved directly; anything else by multigrid, to about 1e-5
-    of the image's largest value in float32 and 1e-10 in float64.
+    of the image's largest value in float32 and 1e-10 in float64. CuPy and PyTorch arrays on a GPU stay there
+    (a whole rectangle only).
 
     Args:
         dx: ``(H, W-1[, C])``, ``image[:, 1:] - image[:, :-1]``. NaN and infinity are missing differences.
@@ -129,6 +138,9 @@ def integrate_gradients(
         array([[0., 1., 5.],
                [1., 2., 3.]])
     """
+    if on_gpu(dx) or on_gpu(dy):
+        plain = mask is None and weights is None
+        return load_cuda().integrate_gradients(dx, dy, image_shape(dx, dy), plain=plain)
     dx, dy, threads = real_array(dx, "dx"), real_array(dy, "dy"), thread_count(threads)
     shape = image_shape(dx, dy)
     height, width = shape[:2]

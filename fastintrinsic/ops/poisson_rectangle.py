@@ -4,7 +4,16 @@ import functools
 
 import numpy as np
 
-from fastintrinsic.kernels.poisson_strips import MODES, PERIOD, finish_strips, gather_loads, remove_mean, solve_separators, start_strips, strip_pivots
+from fastintrinsic.kernels.poisson_strips import (
+    MODES,
+    PERIOD,
+    finish_strips,
+    gather_loads,
+    remove_mean,
+    solve_separators,
+    start_strips,
+    strip_pivots,
+)
 from fastintrinsic.ops.arrays import aligned_empty, kernel_input
 from fastintrinsic.runtime.threads import parallel_map
 

@@ -29,7 +29,9 @@ def linked_parts(across: np.ndarray, down: np.ndarray, mask: np.ndarray | None) 
 class WeightedSolver:
     """Integrates any number of gradient fields under one set of weights on the differences."""
 
-    def __init__(self, across: np.ndarray, down: np.ndarray, mask: np.ndarray | None, dtype: np.dtype, threads: int) -> None:
+    def __init__(
+        self, across: np.ndarray, down: np.ndarray, mask: np.ndarray | None, dtype: np.dtype, threads: int
+    ) -> None:
         """``across`` and ``down`` are booleans, or weights that this may change. Results are ``dtype``."""
         self.labels, self.parts = linked_parts(across, down, mask)
         self.dtype, self.tolerance = dtype, _TOLERANCES[dtype.itemsize]
@@ -73,7 +75,9 @@ class WeightedSolver:
                 )
         del gradients, flat
         result = np.empty(out.shape, self.dtype)
-        center_parts(image.reshape(grid.shape), self.labels, np.zeros((self.parts + 1, 2)), 2.0**exponent, result)
+        center_parts(
+            image.reshape(grid.shape), self.labels, np.zeros((self.parts + 1, 2)), 2.0**exponent, result
+        )
         out[:] = result
 
     def _iterate(self, gradients: tuple, image: np.ndarray, steepest: float, limit: int) -> bool:
@@ -98,8 +102,9 @@ class WeightedSolver:
                 turn, previous = 0.0, energy
             step = functools.partial(take_step, grid.pitch, vectors, image, (turn, slope / previous))
             error, scale = np.max(grid.on_rows(step), axis=0)
-            LOG.append((error, scale, slope/previous))
-            if error <= self.tolerance * (scale + 1e-3 * steepest):
+            # The free constants may drift, so the gradients bound the scale. The slower the convergence, the
+            # more the estimate falls short of the error.
+            allowed = self.tolerance * np.clip(scale, steepest / 1000, steepest * 10)
+            if error <= allowed / max(1, iteration / 15) ** 2 + 1e-14 * scale:
                 return True
         return False
-LOG=[]
