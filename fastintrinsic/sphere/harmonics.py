@@ -90,6 +90,12 @@ def as_latlong(environment: EnvironmentMap, threads: int | None) -> EnvironmentM
     return environment if environment.projection == "latlong" else environment.to("latlong", threads=threads)
 
 
+def count_broken(environment: EnvironmentMap) -> int:
+    """How many of the pixels that should count are NaN or infinite."""
+    broken = environment.geometry.inside() & ~environment.valid()
+    return int(np.count_nonzero(broken if environment.mask is None else broken & environment.mask))
+
+
 def _analyze(
     pixels: np.ndarray, keep: np.ndarray | None, lmax: int, threads: int | None
 ) -> np.ndarray | None:
@@ -120,12 +126,8 @@ def _narrowed(result: np.ndarray | None, dtype: np.dtype, name: str) -> np.ndarr
 def _analyze_environment(environment: EnvironmentMap, lmax: int, threads: int | None) -> np.ndarray:
     latlong = as_latlong(environment, threads)
     table = _analyze(latlong.data, latlong.mask, lmax, threads)
-    if table is None or latlong is not environment:
-        broken = environment.geometry.inside() & ~environment.valid()
-        if count := np.count_nonzero(broken if environment.mask is None else broken & environment.mask):
-            warnings.warn(
-                f"NaN or infinite pixels count as 0: {count:,} of them", RuntimeWarning, stacklevel=3
-            )
+    if (table is None or latlong is not environment) and (broken := count_broken(environment)):
+        warnings.warn(f"NaN or infinite pixels count as 0: {broken:,} of them", RuntimeWarning, stacklevel=3)
     if table is None:
         table = _analyze(latlong.data, latlong.valid(), lmax, threads)
     assert table is not None

@@ -19,12 +19,14 @@ from fastintrinsic.sphere.harmonics import (
 )
 
 TAPER_DEGREES = 15.0
+SLOPE_DEGREES = (2, 64)
 
 _SIGMAS_PER_TAPER = 2.5  # The window is 0.9996 this far from a straight edge.
 _BEAM_CUTOFF = 4.5  # At degree this / sigma, a Gaussian blur passes 4e-5.
 
 
-def _sphere_mean(image: np.ndarray) -> np.ndarray:
+def sphere_mean(image: np.ndarray) -> np.ndarray:
+    """The mean over the sphere of a lat-long array."""
     return fejer_weights(len(image)) @ image.mean(axis=1, dtype=np.float64) / 2
 
 
@@ -64,7 +66,7 @@ def sh_window(
     # The blurred mask is ½ on an edge and 1 far inside: a Hann rise between those.
     np.clip(window, 0.5, 1, out=window)
     window = np.square(np.sin((window - 0.5) * np.pi)) * valid
-    mean_square = float(_sphere_mean(np.square(window)))
+    mean_square = float(sphere_mean(np.square(window)))
     if mean_square < 1e-12:
         raise InputError(f"the valid part of the sphere is too small for taper={taper}: give a smaller taper")
     return window / math.sqrt(mean_square)
@@ -99,7 +101,7 @@ def sh_spectrum(
     )
     pixels = np.where(valid.reshape(window.shape), latlong.data, 0)
     pixels *= window
-    mean = _sphere_mean(pixels) / _sphere_mean(window)
+    mean = sphere_mean(pixels) / sphere_mean(window)
     for row, weights in zip(pixels, window, strict=True):
         row -= weights * mean
     power = sh_power(sh_analyze(pixels, lmax, threads=threads))
@@ -107,7 +109,7 @@ def sh_spectrum(
     return power
 
 
-def sh_slope(power: ArrayLike, degrees: tuple[int, int] = (2, 64)) -> float | np.ndarray:
+def sh_slope(power: ArrayLike, degrees: tuple[int, int] = SLOPE_DEGREES) -> float | np.ndarray:
     """The least-squares slope of log power against log degree. Natural illumination has about -2.
 
     Args:
