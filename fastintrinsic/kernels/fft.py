@@ -2,8 +2,7 @@
 
 No lane ever talks to another, so there are no shuffles, and a twiddle factor is one scalar for all lanes.
 The transform runs in place by decimation in frequency, and never reorders its output: callers have to copy
-their data in and out anyway, so the plan tells them where each input goes and where each output lies. Those
-places are padded so that no stride is a large power of two, which would crowd one set of the cache.
+it out anyway, so the plan tells them where each frequency lies.
 
 For the inverse transform, put frequency ``k`` at input ``-k``. `fastintrinsic.ops.fft_plans` makes plans.
 """
@@ -14,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastintrinsic.kernels.complex_vectors import load_complex, times, times_i
-from fastintrinsic.kernels.vectors import splat, store
+from fastintrinsic.kernels.vectors import lanes, splat, store
 from fastintrinsic.runtime.jit import inline, subkernel
 
-RADICES = (8, 4, 2, 3, 5)
+UNROLLED_RADICES = (2, 3, 4, 5, 8)
 
 _ROOT_HALF, _SIN_THIRD = math.sqrt(0.5), math.sin(math.tau / 3)
 _COS_FIFTH, _COS_TWO_FIFTHS = math.cos(math.tau / 5), math.cos(2 * math.tau / 5)
@@ -34,7 +33,7 @@ class FFTPlan(NamedTuple):
     length: int
     size: int  # The items that the buffer needs.
     places: np.ndarray  # (2, smooth length): the offset in the buffer of each input, and of each output.
-    passes: np.ndarray  # Rows of (radix, first input, butterflies, butterflies per group, first twiddle).
+    passes: np.ndarray  # Rows of (radix, first input, groups, butterflies per group, first twiddle).
     factors: np.ndarray  # Complex: the twiddles, preceded by the chirp and its spectrum where there is one.
 
 
@@ -51,14 +50,14 @@ def _dft4(x0: Any, x1: Any, x2: Any, x3: Any) -> Any:
 
 @inline
 def _get(butterfly: Any, leg: int) -> Any:
-    data, start, stride, _ = butterfly
+    data, start, stride, _, _ = butterfly
     return load_complex(data, start + leg * stride)
 
 
 @inline
 def _put(butterfly: Any, leg: int, value: Any) -> None:
-    data, start, stride, twiddles = butterfly
-    store(data, start + leg * stride, times(value, twiddles[leg]) if leg else value)
+    data, start, stride, factors, twiddles = butterfly
+    store(data, start + leg * stride, times(value, factors[np.uintp(twiddles + leg)]) if leg else value)
 
 
 @inline
@@ -118,46 +117,76 @@ def _radix8(butterfly: Any) -> None:
     _put(butterfly, 7, even[3] + three_eighths)
 
 
+@inline
+def _odd_radix(butterfly: Any, radix: int, roots: np.ndarray, spare: np.ndarray) -> None:
+    """`_radix5` as loops, for any odd radix. ``roots`` is the flat table of its cosines and sines."""
+    pairs, size = radix // 2, 2 * lanes(spare)
+    first = total = _get(butterfly, 0)
+    for pair in range(pairs):
+        low, high = _get(butterfly, pair + 1), _get(butterfly, radix - 1 - pair)
+        store(spare, 2 * pair * size, low + high)
+        store(spare, (2 * pair + 1) * size, times_i(low - high))
+        total += low + high
+    _put(butterfly, 0, total)
+    for leg in range(pairs):
+        cosines, sines = first, splat(0, first)
+        for pair in range(pairs):
+            root = roots[np.uintp(leg * pairs + pair)]
+            cosines += load_complex(spare, 2 * pair * size) * root.real
+            sines += load_complex(spare, (2 * pair + 1) * size) * root.imag
+        _put(butterfly, leg + 1, cosines - sines)
+        _put(butterfly, radix - 1 - leg, cosines + sines)
+
+
 @subkernel
-def _run_passes(plan: FFTPlan, data: np.ndarray) -> None:
-    inputs, passes = plan.places[0], plan.passes
+def _run_passes(passes: np.ndarray, factors: np.ndarray, data: np.ndarray, spare: np.ndarray) -> None:
+    size = 2 * lanes(data)
     for row in range(len(passes)):
-        radix, first, per_group = passes[row, 0], passes[row, 1], passes[row, 3]
-        stride, member = inputs[per_group], 0
-        for _ in range(passes[row, 2]):
-            twiddles = plan.factors[passes[row, 4] + member * radix :]
-            butterfly = data, inputs[first + member], stride, twiddles
+        radix, groups, per_group, twiddles = passes[row, 0], passes[row, 2], passes[row, 3], passes[row, 4]
+        stride = per_group * size
+        # A run is a group's butterflies or, in the last pass, the one butterfly of every group.
+        runs, count, step, turn = (groups, per_group, size, radix) if per_group > 1 else (1, groups, radix * size, 0)
+        for run in range(runs):
+            start = passes[row, 1] * size + run * radix * stride
             if radix == 8:
-                _radix8(butterfly)
+                for index in range(count):
+                    _radix8((data, start + index * step, stride, factors, twiddles + index * turn))
             elif radix == 4:
-                _radix4(butterfly)
+                for index in range(count):
+                    _radix4((data, start + index * step, stride, factors, twiddles + index * turn))
             elif radix == 5:
-                _radix5(butterfly)
+                for index in range(count):
+                    _radix5((data, start + index * step, stride, factors, twiddles + index * turn))
             elif radix == 3:
-                _radix3(butterfly)
+                for index in range(count):
+                    _radix3((data, start + index * step, stride, factors, twiddles + index * turn))
+            elif radix == 2:
+                for index in range(count):
+                    _radix2((data, start + index * step, stride, factors, twiddles + index * turn))
             else:
-                _radix2(butterfly)
-            member += 1
-            if member == per_group:
-                first, member = first + radix * per_group, 0
+                roots = factors[twiddles + per_group * radix :]
+                for index in range(count):
+                    butterfly = data, start + index * step, stride, factors, twiddles + index * turn
+                    _odd_radix(butterfly, radix, roots, spare)
 
 
 @subkernel
 def fft(plan: FFTPlan, data: np.ndarray) -> None:
-    """Transform the complex vectors at ``plan.places[0]`` of ``data`` into those at ``plan.places[1]``."""
-    inputs, outputs, length = plan.places[0], plan.places[1], plan.length
-    if len(inputs) == length:
-        _run_passes(plan, data)
+    """Transform the first ``plan.length`` complex vectors of ``data`` into those at ``plan.places[1]``."""
+    outputs, length, size = plan.places[1], plan.length, 2 * lanes(data)
+    smooth, spare = len(outputs), data[len(outputs) * size :]
+    if smooth == length:
+        _run_passes(plan.passes, plan.factors, data, spare)
         return
-    chirp, spectrum, spare = plan.factors, plan.factors[length:], data[plan.size // 2 :]
-    zero = splat(0, load_complex(data, 0))
+    chirp, spectrum, zero = plan.factors, plan.factors[length:], splat(0, load_complex(data, 0))
     for index in range(length):
-        store(spare, inputs[index], times(load_complex(data, inputs[index]), chirp[index]))
-    for index in range(length, len(inputs)):
-        store(spare, inputs[index], zero)
-    _run_passes(plan, spare)
-    for index in range(len(inputs)):
-        store(data, inputs[-index], times(load_complex(spare, outputs[index]), spectrum[index]))
-    _run_passes(plan, data)
+        store(spare, index * size, times(load_complex(data, index * size), chirp[index]))
+    for index in range(length, smooth):
+        store(spare, index * size, zero)
+    _run_passes(plan.passes, plan.factors, spare, data)
+    for index in range(smooth):
+        value = times(load_complex(spare, outputs[index]), spectrum[index])
+        store(data, (smooth - index if index else 0) * size, value)
+    _run_passes(plan.passes, plan.factors, data, spare)
     for index in range(length):
         store(data, outputs[index], times(load_complex(data, outputs[index]), chirp[index]))

@@ -22,7 +22,7 @@ def run_transpose(source, stride, target, offsets):
 
 def test_every_small_length_and_some_long_ones_match_numpy(rng):
     lanes = VECTOR_BYTES // 8
-    for length in [*range(1, 70), 750, 1009, 1024, 1500, 2018, 4096]:
+    for length in [*range(1, 70), 101, 202, 750, 1001, 1009, 1024, 1500, 2018, 4096]:
         plan = plan_fft(length, np.dtype(np.float64))
         signal = rng.normal(size=(length, lanes)) + 1j * rng.normal(size=(length, lanes))
         data = np.full(plan.size + 2 * GUARD, np.nan)
