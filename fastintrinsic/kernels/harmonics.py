@@ -15,7 +15,9 @@ from fastintrinsic.kernels.legendre import (
     COSINE,
     RING_REGISTERS,
     SEED_SCALE,
+    TILE_RINGS,
     LegendrePlan,
+    scale_terms,
     sum_over_degrees,
     sum_over_rings,
 )
@@ -64,12 +66,12 @@ def _weigh_and_compact(
     for ring in range(height):
         place = slot(ring, height)
         value = reflect(load_complex(orders, ring * size), ring, parity)
-        store(values, plan.pixels.fft.places[0, place], value if upsampled else value * plan.weights[place])
+        store(values, place * size, value if upsampled else value * plan.weights[place])
     if upsampled:
         resample(plan.pixels, values, plan.quadrature, result, height)
-        places = plan.quadrature.fft.places
+        places = plan.quadrature.fft.places[1]
         for place in range(len(plan.weights)):
-            store(values, places[0, place], load_complex(result, places[1, place]) * plan.weights[place])
+            store(values, place * size, load_complex(result, places[place]) * plan.weights[place])
     resample(plan.quadrature, values, plan.compact, result, plan.legendre.lmax + 1)
 
 
@@ -95,31 +97,33 @@ def _analyze_block(plan: HarmonicPlan, block: int, orders: np.ndarray, scratch: 
 @inline
 def _synthesize_block(plan: HarmonicPlan, block: int, orders: np.ndarray, scratch: np.ndarray) -> bool:
     """Turn the coefficients in the last buffer into a block's rings. Returns whether they are finite."""
-    values, compact, states, degrees = _buffers(plan, scratch)
-    legendre, places, rings = plan.legendre, plan.compact.fft.places[0], plan.compact.fft.length
-    parity, count, scale = parities(scratch), lanes(scratch), 1 / (2 * rings * SEED_SCALE)
-    zero = check = splat(0, parity)
-    for chunk in range(len(legendre.chunks) - 1):
-        for ring in range(legendre.chunks[chunk], legendre.chunks[chunk + 1]):
-            start = (ring - legendre.chunks[chunk]) * RING_REGISTERS * count
-            store(states, start, zero)
-            store(states, start + 2 * count, zero)
-            store(states, start + 4 * count, load_complex(legendre.seeds, (block, ring, 0)))
-        sum_over_degrees(legendre, block, chunk, degrees, states)
-        for ring in range(legendre.chunks[chunk], legendre.chunks[chunk + 1]):
-            start, opposite = (ring - legendre.chunks[chunk]) * RING_REGISTERS * count, rings - 1 - ring
-            even = load_complex(states, start) * scale
-            odd = load_complex(states, start + 2 * count) * scale * legendre.rings[ring, COSINE]
-            store(compact, places[slot(ring, rings)], reflect(even + odd, ring, parity))
-            store(compact, places[slot(opposite, rings)], reflect(even - odd, opposite, parity))
+    terms, compact, sums, degrees = _buffers(plan, scratch)
+    legendre, rings, height = plan.legendre, plan.compact.fft.length, plan.pixels.fft.length
+    parity, size = parities(scratch), 2 * lanes(scratch)
+    direct, check = rings == height, splat(0, parity)
+    scale = 1 / SEED_SCALE if direct else 1 / (SEED_SCALE * 2 * rings)
+    for first in range(0, rings // 2, TILE_RINGS):
+        if first == 0 or first == legendre.polar_rings:
+            scale_terms(legendre, block, first, degrees, terms)
+        sum_over_degrees(legendre, block, first, terms, sums)
+        for ring in range(first, min(first + TILE_RINGS, rings // 2)):
+            start, opposite = 2 * (ring - first) * size, rings - 1 - ring
+            even = load_complex(sums, start) * scale
+            odd = load_complex(sums, start + size) * scale * legendre.rings[ring, COSINE]
             check += (even + odd) * 0
-    resample(plan.compact, compact, plan.pixels, values, legendre.lmax + 1)
-    height, places = plan.pixels.fft.length, plan.pixels.fft.places[1]
-    for row in range(len(plan.longitude.rows)):
-        ring = min(row, height - 1)
-        store(
-            orders, row * 2 * count, reflect(load_complex(values, places[slot(ring, height)]), ring, parity)
-        )
+            if direct:
+                store(orders, ring * size, even + odd)
+                store(orders, opposite * size, even - odd)
+            else:
+                store(compact, slot(ring, rings) * size, reflect(even + odd, ring, parity))
+                store(compact, slot(opposite, rings) * size, reflect(even - odd, opposite, parity))
+    if not direct:
+        values, places = terms, plan.pixels.fft.places[1]
+        resample(plan.compact, compact, plan.pixels, values, legendre.lmax + 1)
+        for ring in range(height):
+            store(orders, ring * size, reflect(load_complex(values, places[slot(ring, height)]), ring, parity))
+    for ring in range(height, len(plan.longitude.rows)):
+        store(orders, ring * size, load_complex(orders, (height - 1) * size))
     return total(check) == 0
 
 

@@ -1,9 +1,10 @@
 """Sums of Legendre functions over rings (analysis) and over degrees (synthesis), with one order per lane.
 
 The functions are never stored. A recursion makes two degrees a *step*, ``l = m + 2k`` and ``m + 2k + 1``,
-which are symmetric and antisymmetric about the equator, so only the northern rings are visited. A *sweep*
-holds a few steps' rules and sums in registers while it passes over a *chunk* of rings that stays in the
-first-level cache. With ``x = cos θ``, a step is::
+which are symmetric and antisymmetric about the equator, so only the northern rings are visited. Both
+directions keep their sums in registers. Analysis *sweeps* a few steps over a *chunk* of rings that stays in
+the first-level cache, and synthesis takes a *tile* of a few rings through all the steps. With ``x = cos θ``,
+a step is::
 
     partner += (slope * y + offset) * odd
     odd += gain * partner
@@ -16,7 +17,9 @@ that loses no digits in it, which is what makes float32 accurate:
 - Near the pole it is the two-step recursion of Ishioka (2018) in Reinsch's difference form:
   ``y = x**2 - 1``, the gain is 1, and a symmetric function is a mix of two successive values of ``odd``.
 
-A ring joins at the first sweep in which its functions matter, from a seed that
+float64 has digits to spare, and takes the polar form everywhere, because it multiplies less.
+
+A tile joins at the first sweep in which its functions matter, from seeds that
 `fastintrinsic.kernels.legendre_tables` computed. That skips a quarter of the work, and all the numbers that
 are too small for floating point.
 """
@@ -29,8 +32,8 @@ from fastintrinsic.kernels.complex_vectors import as_complex, load_complex, part
 from fastintrinsic.kernels.vectors import VECTOR_BYTES, lanes, load, splat, store
 from fastintrinsic.runtime.jit import inline, subkernel
 
-SWEEP_STEPS = 4 if VECTOR_BYTES == 64 else 2
-"""The steps whose sums fit in the registers."""
+SWEEP_STEPS = TILE_RINGS = 4 if VECTOR_BYTES == 64 else 2
+"""The steps, or the rings, whose sums fit in the registers."""
 
 RING_REGISTERS = 6
 """A ring's state: its complex symmetric part, its antisymmetric part times x, ``odd`` and ``partner``."""
@@ -47,16 +50,18 @@ class LegendrePlan(NamedTuple):
     """The recursion for every degree up to ``lmax`` on the northern rings."""
 
     lmax: int
-    chunks: np.ndarray  # The first ring of each chunk, then the end. The first half of them are polar.
+    polar_rings: int  # The rest are equatorial. It is the start of a chunk, or the end.
+    chunks: np.ndarray  # The first ring of each chunk, which is that of a tile too, then the end.
     rings: np.ndarray  # (ring, 3): y, as its chunk's base and the rest, which halves its rounding; and x.
     starts: np.ndarray  # The first row of `rules` for each block of orders, then the end.
     rules: np.ndarray  # (zone, step, field, lane)
     first_rings: np.ndarray  # The first ring of each sweep.
+    joins: np.ndarray  # (block, ring): the step at which the ring joins.
     seeds: np.ndarray  # (block, ring, 2 × lanes): `odd` and `partner` where the ring joins.
 
 
 @inline
-def step_rule(rules: np.ndarray, step: int, base: float, polar: bool) -> Any:
+def _step_rule(rules: np.ndarray, step: int, base: float, polar: bool) -> Any:
     """The slope, the offset and the gain of one step, for values of y measured from ``base``."""
     slope, extra = load(rules, (step, SLOPE, 0)), load(rules, (step, OFFSET_OR_GAIN, 0))
     return slope, slope * base + extra if polar else slope * base, extra
@@ -97,24 +102,16 @@ def _add_to_degrees(degrees: np.ndarray, rules: np.ndarray, step: int, sums: Any
 
 
 @inline
-def _take_from_degrees(degrees: np.ndarray, rules: np.ndarray, step: int) -> Any:
-    size = 2 * lanes(degrees)
-    even = load_complex(degrees, 2 * step * size) * _scale(rules, step, EVEN_SCALE)
-    even += load_complex(degrees, (2 * step + 2) * size) * _scale(rules, step, NEXT_EVEN_SCALE)
-    return even, load_complex(degrees, (2 * step + 1) * size) * _scale(rules, step, ODD_SCALE)
-
-
-@inline
 def _sweep_rules(rules: np.ndarray, base: float, polar: bool) -> Any:
     """Four rules. In a sweep of two steps the last two are repeats, which the compiler drops."""
-    first, second = step_rule(rules, 0, base, polar), step_rule(rules, 1, base, polar)
+    first, second = _step_rule(rules, 0, base, polar), _step_rule(rules, 1, base, polar)
     if SWEEP_STEPS == 2:
         return first, second, first, second
-    return first, second, step_rule(rules, 2, base, polar), step_rule(rules, 3, base, polar)
+    return first, second, _step_rule(rules, 2, base, polar), _step_rule(rules, 3, base, polar)
 
 
 @inline
-def _analysis_sweep(
+def _sweep(
     rules: np.ndarray, rings: np.ndarray, states: np.ndarray, degrees: np.ndarray, polar: bool
 ) -> None:
     rule, count = _sweep_rules(rules, rings[0, BASE], polar), lanes(states)
@@ -137,61 +134,74 @@ def _analysis_sweep(
         _add_to_degrees(degrees, rules, 3, sums3)
 
 
-@inline
-def _synthesis_sweep(
-    rules: np.ndarray, rings: np.ndarray, states: np.ndarray, degrees: np.ndarray, polar: bool
-) -> None:
-    rule, count = _sweep_rules(rules, rings[0, BASE], polar), lanes(states)
-    terms0 = terms2 = _take_from_degrees(degrees, rules, 0)
-    terms1 = terms3 = _take_from_degrees(degrees, rules, 1)
-    if SWEEP_STEPS == 4:
-        terms2, terms3 = _take_from_degrees(degrees, rules, 2), _take_from_degrees(degrees, rules, 3)
-    for ring in range(len(rings)):
-        y, start = rings[ring, REST], ring * RING_REGISTERS * count
-        sums = load_complex(states, start), load_complex(states, start + 2 * count)
-        state = parts(load_complex(states, start + 4 * count))
-        sums, state = _add_products(sums, terms0, state, polar), advance(state, rule[0], y, polar)
-        sums, state = _add_products(sums, terms1, state, polar), advance(state, rule[1], y, polar)
-        if SWEEP_STEPS == 4:
-            sums, state = _add_products(sums, terms2, state, polar), advance(state, rule[2], y, polar)
-            sums, state = _add_products(sums, terms3, state, polar), advance(state, rule[3], y, polar)
-        store(states, start, sums[0])
-        store(states, start + 2 * count, sums[1])
-        store(states, start + 4 * count, as_complex(state[0], state[1]))
-
-
-@inline
-def _sweep_operands(plan: LegendrePlan, block: int, chunk: int, step: int, states: np.ndarray) -> Any:
-    """The zone and rules of the sweep from ``step`` on, with the rings of the chunk that take part."""
-    row, start, stop = plan.starts[block] + step, plan.chunks[chunk], plan.chunks[chunk + 1]
-    first = min(max(start, plan.first_rings[row // SWEEP_STEPS]), stop)
-    zone = POLAR if chunk < len(plan.chunks) // 2 else EQUATORIAL
-    active = states[(first - start) * RING_REGISTERS * lanes(states) :]
-    return zone, plan.rules[zone, row:], plan.rings[first:stop], active
-
-
 @subkernel
-def sum_over_rings(
-    plan: LegendrePlan, block: int, chunk: int, states: np.ndarray, degrees: np.ndarray
-) -> None:
+def sum_over_rings(plan: LegendrePlan, block: int, chunk: int, states: np.ndarray, degrees: np.ndarray) -> None:
     """Add a chunk's share to ``degrees``, which holds a complex vector for each ``l - m``."""
-    for step in range(0, plan.starts[block + 1] - plan.starts[block], SWEEP_STEPS):
-        zone, rules, rings, active = _sweep_operands(plan, block, chunk, step, states)
+    start, stop, count = plan.chunks[chunk], plan.chunks[chunk + 1], lanes(states)
+    for step in range(plan.joins[block, stop - 1], plan.starts[block + 1] - plan.starts[block], SWEEP_STEPS):
+        row = plan.starts[block] + step
+        first = max(start, plan.first_rings[row // SWEEP_STEPS])
+        rings, active = plan.rings[first:stop], states[(first - start) * RING_REGISTERS * count :]
         # A constant argument gives each zone a loop of its own.
-        if len(rings) and zone == POLAR:
-            _analysis_sweep(rules, rings, active, degrees[4 * step * lanes(states) :], True)
-        elif len(rings):
-            _analysis_sweep(rules, rings, active, degrees[4 * step * lanes(states) :], False)
+        if start < plan.polar_rings:
+            _sweep(plan.rules[POLAR, row:], rings, active, degrees[4 * step * count :], True)
+        else:
+            _sweep(plan.rules[EQUATORIAL, row:], rings, active, degrees[4 * step * count :], False)
+
+
+@inline
+def scale_terms(plan: LegendrePlan, block: int, ring: int, degrees: np.ndarray, terms: np.ndarray) -> None:
+    """Turn ``degrees`` into the two complex factors of each step, for the zone that ``ring`` is in."""
+    rules, size = plan.rules[POLAR if ring < plan.polar_rings else EQUATORIAL, plan.starts[block] :], 2 * lanes(terms)
+    for step in range(plan.starts[block + 1] - plan.starts[block]):
+        even, odd, following = 2 * step * size, (2 * step + 1) * size, (2 * step + 2) * size
+        mixed = load_complex(degrees, following) * _scale(rules, step, NEXT_EVEN_SCALE)
+        store(terms, even, load_complex(degrees, even) * _scale(rules, step, EVEN_SCALE) + mixed)
+        store(terms, odd, load_complex(degrees, odd) * _scale(rules, step, ODD_SCALE))
+
+
+@inline
+def _start_ring(plan: LegendrePlan, block: int, ring: int) -> Any:
+    """The sums, the state and y of a ring that joins. The last ring repeats to fill its tile."""
+    ring = min(ring, len(plan.rings) - 1)
+    seed = load_complex(plan.seeds, (block, ring, 0))
+    return (splat(0, seed), splat(0, seed)), parts(seed), plan.rings[ring, REST]
+
+
+@inline
+def _step_ring(ring: Any, factors: Any, rule: Any, polar: bool) -> Any:
+    sums, state, y = ring
+    return _add_products(sums, factors, state, polar), advance(state, rule, y, polar), y
+
+
+@inline
+def _store_sums(sums: np.ndarray, index: int, ring: Any) -> None:
+    store(sums, 4 * index * lanes(sums), ring[0][0])
+    store(sums, (4 * index + 2) * lanes(sums), ring[0][1])
+
+
+@inline
+def _tile(plan: LegendrePlan, block: int, first: int, terms: np.ndarray, sums: np.ndarray, polar: bool) -> None:
+    rules, size = plan.rules[POLAR if polar else EQUATORIAL, plan.starts[block] :], 2 * lanes(terms)
+    ring0, ring1 = _start_ring(plan, block, first), _start_ring(plan, block, first + 1)
+    ring2, ring3 = _start_ring(plan, block, first + 2), _start_ring(plan, block, first + 3)
+    base = plan.rings[first, BASE]
+    for step in range(plan.joins[block, first], plan.starts[block + 1] - plan.starts[block]):
+        factors = load_complex(terms, 2 * step * size), load_complex(terms, (2 * step + 1) * size)
+        rule = _step_rule(rules, step, base, polar)
+        ring0, ring1 = _step_ring(ring0, factors, rule, polar), _step_ring(ring1, factors, rule, polar)
+        ring2, ring3 = _step_ring(ring2, factors, rule, polar), _step_ring(ring3, factors, rule, polar)
+    _store_sums(sums, 0, ring0)
+    _store_sums(sums, 1, ring1)
+    if TILE_RINGS == 4:  # Otherwise the compiler drops the last two rings.
+        _store_sums(sums, 2, ring2)
+        _store_sums(sums, 3, ring3)
 
 
 @subkernel
-def sum_over_degrees(
-    plan: LegendrePlan, block: int, chunk: int, degrees: np.ndarray, states: np.ndarray
-) -> None:
-    """Add every degree's share to the symmetric and antisymmetric parts of a chunk's rings."""
-    for step in range(0, plan.starts[block + 1] - plan.starts[block], SWEEP_STEPS):
-        zone, rules, rings, active = _sweep_operands(plan, block, chunk, step, states)
-        if len(rings) and zone == POLAR:
-            _synthesis_sweep(rules, rings, active, degrees[4 * step * lanes(states) :], True)
-        elif len(rings):
-            _synthesis_sweep(rules, rings, active, degrees[4 * step * lanes(states) :], False)
+def sum_over_degrees(plan: LegendrePlan, block: int, first: int, terms: np.ndarray, sums: np.ndarray) -> None:
+    """For each ring of the tile from ``first`` on: its symmetric part, and its antisymmetric part over x."""
+    if first < plan.polar_rings:
+        _tile(plan, block, first, terms, sums, True)
+    else:
+        _tile(plan, block, first, terms, sums, False)

@@ -20,6 +20,7 @@ from fastintrinsic.kernels.legendre import (
     SEED_SCALE,
     SLOPE,
     SWEEP_STEPS,
+    TILE_RINGS,
     LegendrePlan,
     advance,
 )
@@ -34,7 +35,7 @@ from fastintrinsic.kernels.vectors import (
     sqrt,
     store,
 )
-from fastintrinsic.runtime.jit import inline, kernel
+from fastintrinsic.runtime.jit import inline, kernel, subkernel
 
 _RESCALE_BITS = 500
 _SMALLEST_SEED = 1e-37  # Keeps denormal numbers, which are slow, out of float32.
@@ -87,61 +88,63 @@ def _field(rules: np.ndarray, step: int, field: int, model: Any) -> Any:
     return load_lanes(rules, (step, field, 0), lanes(model))
 
 
-@inline
-def _join(rules: np.ndarray, y: float, polar: bool, sectoral: Any, cutoff: float, soonest: int) -> Any:
-    """The first sweep from step ``soonest`` on that passes the cutoff: its step, and the state before it.
+@subkernel
+def _seed(rules: np.ndarray, y: float, polar: bool, sectoral: Any, cutoff: float, steps: tuple[int, int]) -> Any:
+    """The first sweep that passes the cutoff, kept within ``steps``: its step, and the state before it.
 
     The functions of degree m are ``start * 2**exponent``, which may lie far below float64's range.
     """
-    start, exponent = sectoral
-    state = start, start
+    (start, exponent), (soonest, latest) = sectoral, steps
+    state, first = (start, start), 0
     threshold = math.ldexp(cutoff, min(-exponent, 2 * _RESCALE_BITS))
-    for first in range(0, len(rules), SWEEP_STEPS):
-        seed = state
+    while first < latest:
+        later = state
         for step in range(first, first + SWEEP_STEPS):
             slope, extra = _field(rules, step, SLOPE, start), _field(rules, step, OFFSET_OR_GAIN, start)
-            state = advance(state, (slope, extra if polar else splat(0, extra), extra), y, polar)
-        size = abs(state[0]) + abs(seed[0])
+            later = advance(later, (slope, extra if polar else splat(0, extra), extra), y, polar)
+        size = abs(state[0]) + abs(later[0])
         if first >= soonest and mask_bits(size * abs(_field(rules, first, ODD_SCALE, start)) > threshold):
-            return first, as_complex(seed[0], seed[1]) * math.ldexp(SEED_SCALE, exponent)
+            break
+        state, first = later, first + SWEEP_STEPS
         if mask_bits(size > 2.0**_RESCALE_BITS):
-            state = state[0] * 2.0**-_RESCALE_BITS, state[1] * 2.0**-_RESCALE_BITS
-            exponent += _RESCALE_BITS
+            state, exponent = (state[0] * 2.0**-_RESCALE_BITS, state[1] * 2.0**-_RESCALE_BITS), exponent + _RESCALE_BITS
             threshold = math.ldexp(cutoff, min(-exponent, 2 * _RESCALE_BITS))
-    return len(rules), splat(0, as_complex(start, start))
+    seed = as_complex(state[0], state[1]) * math.ldexp(SEED_SCALE, exponent)
+    return first, select(abs(seed) > _SMALLEST_SEED, seed, 0)
 
 
 @kernel
 def fill_block(
     plan: LegendrePlan, block: int, norms: np.ndarray, sines: np.ndarray, cutoff: float, exact: np.ndarray
 ) -> None:
-    """Fill the rules, seeds and first rings of one block of orders.
+    """Fill the rules of one block of orders, and the joins and seeds of the rings that it reaches.
 
     ``norms[m]`` is P[m] of order m on the equator, and ``sines[ring, n]`` is ``sin(θ)**n``. A function counts
     from where it passes ``cutoff``. ``exact`` is float64 scratch for the block's rules.
     """
-    count, row = lanes(plan.rules), plan.starts[block]
+    count, row, steps = lanes(plan.rules), plan.starts[block], exact.shape[1]
     orders = convert(lane_numbers(plan.rules), exact) + block * count
     _polar_rules(orders, exact[POLAR])
-    _equatorial_rules(orders, exact[EQUATORIAL])
-    for zone in range(2):
-        for step in range(exact.shape[1]):
+    if len(exact) > EQUATORIAL:
+        _equatorial_rules(orders, exact[EQUATORIAL])
+    for zone in range(len(exact)):
+        for step in range(steps):
             for field in range(exact.shape[2]):
                 rounded = convert(_field(exact[zone], step, field, orders), plan.rules)
                 store(plan.rules, (zone, row + step, field, 0), rounded)
 
-    # From the equator to the pole, each ring joins no sooner than the one before.
-    joined = 0
-    for ring in range(len(sines) - 1, -1, -1):
-        polar = ring < plan.chunks[len(plan.chunks) // 2]
+    # From the equator to the pole, each tile joins no sooner than the one before, and as one.
+    joined, north = 0, len(sines)
+    for ring in range(north - 1, -1, -1):
+        polar = ring < plan.polar_rings
         rules, sine = exact[POLAR if polar else EQUATORIAL], sines[ring, 1]
         bits = block * count * math.log2(sine)
         start = load_lanes(norms, block * count, count) * load_lanes(sines, (ring, 0), count)
         start *= 2.0 ** (bits - int(bits)) / _field(rules, 0, EVEN_SCALE, orders)
-        y = -sine * sine if polar else math.sin((len(sines) - 0.5 - ring) * math.pi / (2 * len(sines))) ** 2
-        joined, seed = _join(rules, y, polar, (start, int(bits)), cutoff, joined)
-        if joined == len(rules):
+        y = -(sine**2) if polar else math.sin((north - 0.5 - ring) * math.pi / (2 * north)) ** 2
+        latest = steps if ring == north - 1 or (ring + 1) % TILE_RINGS == 0 else joined
+        joined, seed = _seed(rules, y, polar, (start, int(bits)), cutoff, (joined, latest))
+        if joined == steps:
             break
-        store(plan.seeds, (block, ring, 0), convert(select(abs(seed) > _SMALLEST_SEED, seed, 0), plan.seeds))
-        for sweep in range((row + joined) // SWEEP_STEPS, plan.starts[block + 1] // SWEEP_STEPS):
-            plan.first_rings[sweep] = ring
+        plan.joins[block, ring] = joined
+        store(plan.seeds, (block, ring, 0), convert(seed, plan.seeds))

@@ -16,7 +16,7 @@ import numpy as np
 
 from fastintrinsic.kernels.complex_vectors import load_complex, times
 from fastintrinsic.kernels.fft import FFTPlan, fft
-from fastintrinsic.kernels.vectors import floor, lane_numbers, store
+from fastintrinsic.kernels.vectors import floor, lane_numbers, lanes, store
 from fastintrinsic.runtime.jit import inline, subkernel
 
 
@@ -53,9 +53,9 @@ def resample(source: Meridian, values: np.ndarray, target: Meridian, result: np.
     The source's slots are the FFT inputs in ``values``; the target's become the FFT outputs in ``result``.
     """
     fft(source.fft, values)
-    for item in range(target.fft.size):
+    for item in range(target.fft.length * 2 * lanes(result)):
         result[item] = 0
-    parity, outputs, inputs = parities(values), source.fft.places[1], target.fft.places[0]
+    parity, outputs, size = parities(values), source.fft.places[1], 2 * lanes(values)
     folded = 0  # The frequency, modulo the target's length.
     for frequency in range(band):
         shift, mirror = source.shifts[frequency], source.fft.length - frequency if frequency else 0
@@ -64,7 +64,7 @@ def resample(source: Meridian, values: np.ndarray, target: Meridian, result: np.
         if frequency == 0:
             amplitude *= 0.5
         shift = target.shifts[frequency]
-        up, down = inputs[folded], inputs[target.fft.length - folded if folded else 0]
+        up, down = folded * size, (target.fft.length - folded if folded else 0) * size
         store(result, down, load_complex(result, down) + times(amplitude, shift.conjugate()))
         store(result, up, load_complex(result, up) + times(amplitude * parity, shift))
         folded = folded + 1 if folded + 1 < target.fft.length else 0

@@ -13,8 +13,12 @@ import numpy as np
 from fastintrinsic.kernels.complex_vectors import conjugate, load_complex, times, times_i
 from fastintrinsic.kernels.fft import FFTPlan, fft
 from fastintrinsic.kernels.transpose import transpose
-from fastintrinsic.kernels.vectors import lanes, store
+from fastintrinsic.kernels.vectors import VECTOR_BYTES, lanes, prefetch, store
 from fastintrinsic.runtime.jit import inline, subkernel
+
+
+_BLOCKS_AHEAD = 2
+_REGISTERS_AHEAD = 1024 // VECTOR_BYTES
 
 
 class RingPlan(NamedTuple):
@@ -40,6 +44,22 @@ def spectra_start(plan: RingPlan, channel: int, order: int) -> int:
     return 2 * (channel * len(plan.phases) + order) * len(plan.rows)
 
 
+@inline
+def _prefetch_spectra(plan: RingPlan, spectra: np.ndarray, channel: int, order: int, ring: int) -> None:
+    """Ask for one order's share of a later block: blocks lie too far apart for the hardware to foresee."""
+    count = lanes(spectra)
+    lane = order % count
+    start = spectra_start(plan, channel, order - lane + _BLOCKS_AHEAD * count) + 2 * count * ring
+    for register in range(4):
+        prefetch(spectra, start + (4 * lane + register) * count)
+
+
+@inline
+def _prefetch_rows(pixels: np.ndarray, start: int, rows: np.ndarray) -> None:
+    for row in range(lanes(pixels)):
+        prefetch(pixels, start + rows[row] + _REGISTERS_AHEAD * lanes(pixels))
+
+
 @subkernel
 def rings_to_orders(
     plan: RingPlan, pixels: np.ndarray, origin: int, ring: int, spectra: np.ndarray, scratch: np.ndarray
@@ -50,6 +70,7 @@ def rings_to_orders(
         rows = plan.rows[ring + part * count :]
         for start in range(0, samples, count):
             sample = min(start, samples - count)
+            _prefetch_rows(pixels, sample - origin, rows)
             transpose((pixels, sample - origin, rows), (scratch, part * count, plan.samples[0, sample:]))
     square = scratch[plan.channels * plan.fft.size :]
     for channel in range(plan.channels):
@@ -57,6 +78,7 @@ def rings_to_orders(
         fft(plan.fft, data)
         for block in range(0, len(plan.phases), count):
             for lane in range(count):
+                _prefetch_spectra(plan, spectra, channel, block + lane, ring)
                 up, down = _order_places(plan.fft.places[1], block + lane, plan.fft.length)
                 # Longitude falls along a row, so order m is frequency -m.
                 direct, mirrored = load_complex(data, down), conjugate(load_complex(data, up))
@@ -77,13 +99,14 @@ def orders_to_rings(
     square = scratch[plan.channels * plan.fft.size :]
     for channel in range(plan.channels):
         data = scratch[channel * plan.fft.size :]
-        for item in range(plan.fft.size):
+        for item in range(plan.fft.length * 2 * count):
             data[item] = 0
         for block in range(0, len(plan.phases), count):
             for part in range(4):
                 start = spectra_start(plan, channel, block) + 2 * count * (ring + part // 2 * count)
                 transpose((spectra, start + part % 2 * count, 2 * count), (square, part * count, 4 * count))
             for lane in range(count):
+                _prefetch_spectra(plan, spectra, channel, block + lane, ring)
                 up, down = _order_places(plan.fft.places[0], block + lane, plan.fft.length)
                 phase = plan.phases[block + lane].conjugate() * (2 if block + lane else 1)
                 first = times(load_complex(square, 4 * count * lane), phase)
@@ -95,4 +118,5 @@ def orders_to_rings(
         rows = plan.rows[ring + part * count :]
         for start in range(0, samples, count):
             sample = min(start, samples - count)
+            _prefetch_rows(pixels, sample, rows)
             transpose((scratch, part * count, plan.samples[1, sample:]), (pixels, sample, rows))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastintrinsic.kernels.harmonics import HarmonicPlan
-from fastintrinsic.kernels.legendre import RING_REGISTERS, RULE_FIELDS, SWEEP_STEPS, LegendrePlan
+from fastintrinsic.kernels.legendre import RING_REGISTERS, RULE_FIELDS, SWEEP_STEPS, TILE_RINGS, LegendrePlan
 from fastintrinsic.kernels.legendre_tables import fill_block
 from fastintrinsic.kernels.meridians import Meridian
 from fastintrinsic.kernels.ring_spectra import RingPlan
@@ -62,30 +62,46 @@ def _plan_meridian(rings: int, band: int, dtype: np.dtype) -> Meridian:
     return Meridian(fft, np.exp(-0.5j * np.pi / rings * np.arange(band)).astype(fft.factors.dtype))
 
 
+def _plan_chunks(north: int, dtype: np.dtype) -> tuple[int, np.ndarray, np.ndarray]:
+    """The polar rings, the chunks and the rings of a `LegendrePlan`."""
+    tiles = math.ceil(north / TILE_RINGS)
+    count = min(tiles, 2 * math.ceil(north / (2 * _CHUNK_RINGS)))
+    chunks = np.minimum(np.arange(count + 1) * tiles // count * TILE_RINGS, north)
+    polar_rings = int(chunks[count // 2]) if dtype == np.float32 else north
+    angles = polar_angles(2 * north)[:north]
+    sines, cosines = np.sin(angles), np.sin(angles[::-1])
+    polar = np.arange(north) < polar_rings
+    y = np.where(polar, -(sines**2), cosines**2)
+    nearest_zero = np.where(polar[chunks[:-1]], chunks[:-1], chunks[1:] - 1)
+    base = np.repeat(y[nearest_zero].astype(dtype), np.diff(chunks))
+    rest = np.where(base < -0.5, cosines**2 - (1 + base), y - base)
+    return polar_rings, chunks, np.stack([base, rest, cosines], axis=1, dtype=dtype)
+
+
 def _plan_legendre(lmax: int, dtype: np.dtype) -> LegendrePlan:
     lanes, north = lane_count(dtype), compact_rings(lmax) // 2
-    angles = polar_angles(2 * north)[:north]
-    per_zone = math.ceil(north / (2 * _CHUNK_RINGS))
-    chunks = np.arange(2 * per_zone + 1) * north // (2 * per_zone)
-    polar = np.arange(north) < chunks[per_zone]
-    y = np.where(polar, -(np.sin(angles) ** 2), np.cos(angles) ** 2)
-    nearest_zero = np.where(np.arange(2 * per_zone) < per_zone, chunks[:-1], chunks[1:] - 1)
-    base = np.repeat(y[nearest_zero].astype(dtype), np.diff(chunks))
+    polar_rings, chunks, rings = _plan_chunks(north, dtype)
+    zones = 1 if polar_rings == north else 2
     steps = [_rounded_up((lmax - order) // 2 + 1, SWEEP_STEPS) for order in range(0, lmax + 1, lanes)]
     plan = LegendrePlan(
         lmax=lmax,
+        polar_rings=polar_rings,
         chunks=chunks,
-        rings=np.stack([base, y - base, np.cos(angles)], axis=1, dtype=dtype),
+        rings=rings,
         starts=np.cumsum([0, *steps]),
-        rules=aligned_empty((2, sum(steps), len(RULE_FIELDS), lanes), dtype),
-        first_rings=np.full(sum(steps) // SWEEP_STEPS, north),
+        rules=aligned_empty((zones, sum(steps), len(RULE_FIELDS), lanes), dtype),
+        first_rings=np.empty(0, np.intp),
+        joins=np.repeat(steps, north).reshape(-1, north),
         seeds=aligned_empty((len(steps), north, 2 * lanes), dtype),
     )
+    plan.seeds.fill(0)
     norms = np.cumprod([(4 * np.pi) ** -0.5, *-np.sqrt(1 + 0.5 / np.arange(1, len(steps) * lanes))])
-    sines, cutoff = np.sin(angles)[:, None] ** np.arange(lanes), 3e-8 if dtype == np.float32 else 1e-15
+    sines = np.sin(polar_angles(2 * north)[:north, None]) ** np.arange(lanes)
+    cutoff, first_rings = 3e-8 if dtype == np.float32 else 1e-15, []
     for block, count in enumerate(steps):
-        fill_block(plan, block, norms, sines, cutoff, np.empty((2, count, len(RULE_FIELDS), lanes)))
-    return plan
+        fill_block(plan, block, norms, sines, cutoff, np.empty((zones, count, len(RULE_FIELDS), lanes)))
+        first_rings.append(np.searchsorted(-plan.joins[block], -np.arange(0, count, SWEEP_STEPS)))
+    return plan._replace(first_rings=np.concatenate(first_rings))
 
 
 def plan_harmonics(shape: tuple[int, int, int], lmax: int, dtype: np.dtype) -> HarmonicPlan:
@@ -98,7 +114,7 @@ def plan_harmonics(shape: tuple[int, int, int], lmax: int, dtype: np.dtype) -> H
         quadrature, gain = _plan_meridian(smooth_length(2 * lmax + 1), band, dtype), 2 * height
     weights = fejer_weights(quadrature.fft.length) * (np.pi / (width * compact.fft.length * gain))
     legendre = _plan_legendre(lmax, dtype)
-    states = np.diff(legendre.chunks).max() * RING_REGISTERS * lanes
+    states = max(TILE_RINGS, np.diff(legendre.chunks).max()) * RING_REGISTERS * lanes
     degrees = (2 * legendre.starts[1] + 1) * 2 * lanes
     return HarmonicPlan(
         longitude=_plan_rings(shape, lmax, dtype),
