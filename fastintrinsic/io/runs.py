@@ -74,16 +74,6 @@ def single_run(item: Any) -> Run:
     return Run(lambda: [named_load(item)], 1, item if isinstance(item, str) else None)
 
 
-def check_sequence(shape: tuple[int, ...], name: str) -> None:
-    """Refuse an array that is not frames in a row."""
-    if len(shape) == 3 and shape[2] in (3, 4):
-        raise InputError(
-            f"{name} has shape {shape}, which is one colour image: write grey frames as (T, H, W, 1)"
-        )
-    if len(shape) not in (3, 4) or 0 in shape:
-        raise InputError(f"{name} has shape {shape}: give frames as (T, H, W) or (T, H, W, C)")
-
-
 def array_run(array: Any) -> Run:
     """An array with time first. One that is stored elsewhere (Zarr, HDF5, Dask) is read frame by frame."""
 

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from fastintrinsic.io.listing import expand, suffix_of
 from fastintrinsic.io.picture import Picture
 from fastintrinsic.io.runs import Load, Run
 from fastintrinsic.io.selection import Selection
-from fastintrinsic.ops.arrays import real_array
+from fastintrinsic.ops.arrays import check_sequence, real_array
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import thread_count
 
@@ -61,7 +62,7 @@ def _listed_runs(items: Iterable, excluded: list[Path], threads: int) -> Iterato
         if runs.is_path(item):
             text = os.fsdecode(item)
             # A still that has gone missing is one bad frame; a missing folder or video is a mistake.
-            still = suffix_of(text) in IMAGE_SUFFIXES and set(text).isdisjoint("*?[")
+            still = suffix_of(text) in IMAGE_SUFFIXES and not re.search(r"[*?[]|://", text)
             yield from (
                 runs.listed_run(file, threads) for file in ([text] if still else expand(text, excluded))
             )
@@ -77,7 +78,7 @@ def _runs_of(source: Any, excluded: list[Path], threads: int) -> list[Run]:
         open_run = runs.file_run if len(files) == 1 else runs.listed_run
         return [open_run(file, threads) for file in files]
     if _is_array(source):
-        runs.check_sequence(tuple(source.shape), "source")
+        check_sequence(tuple(source.shape), "source")
         return [runs.array_run(source)]
     if isinstance(source, list | tuple | np.ndarray):
         return list(_listed_runs(source, excluded, threads))
@@ -143,7 +144,7 @@ def open_source(
     files: tuple[str, ...] = ()
     if runs.is_path(source) and suffix_of(file := os.fsdecode(source)) == ".npy" and Path(file).is_file():
         source, files = runs.map_npy(file), (file,)
-        runs.check_sequence(source.shape, file)
+        check_sequence(source.shape, file)
     parts = _runs_of(source, excluded, thread_count(threads))
     files += tuple(part.file for part in parts if part.file)
     frames = functools.partial(_selected, parts, selection)

@@ -1,5 +1,6 @@
 """Video in, through PyAV: every frame in order, upright and at full depth."""
 
+import collections
 import contextlib
 import functools
 import threading
@@ -76,8 +77,10 @@ def decode(container: Any, threads: int) -> Iterator[Callable[[], Picture]]:
     """
     stream = video_stream(container)
     stream.thread_type, stream.thread_count = "AUTO", min(threads, _MOST_DECODER_THREADS)
-    orientation = None
+    orientation, cut_short = None, collections.deque[int](maxlen=64)
     for packet in container.demux(stream):
+        if packet.is_corrupt:  # Some decoders fill in what is missing, and say nothing.
+            cut_short.append(packet.pts)
         try:
             frames = packet.decode()
         except av.FFmpegError as error:
@@ -86,7 +89,7 @@ def decode(container: Any, threads: int) -> Iterator[Callable[[], Picture]]:
         for frame in frames:
             # Asked once: PyAV ties side data and its frame in a cycle, which keeps the pixels alive.
             orientation = orientation or _orientation(frame)
-            if frame.is_corrupt:
+            if frame.is_corrupt or frame.pts in cut_short:
                 yield functools.partial(_damaged, "part of the frame is missing")
             else:
                 yield functools.partial(_to_picture, frame, orientation)
