@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastintrinsic.kernels.vectors import gather, lanes, load, load_lanes, select, store
+from fastintrinsic.kernels.vectors import convert, gather, lanes, load, load_lanes, select, store
 from fastintrinsic.runtime.jit import kernel
 
 
@@ -17,7 +17,7 @@ def take_out_reflectance(
     whole = len(out) - len(out) % lanes(out)
     for start in range(0, whole, lanes(out)):
         values, divisor = load_lanes(stored, start, lanes(out)), load(reflectance, start)
-        linear = values if table is None else gather(table, values)
+        linear = convert(values, out) if table is None else gather(table, values)
         store(out, start, select(divisor > 0, linear / divisor, 0))
     for index in range(whole, len(out)):
         value = stored[index] if table is None else table[stored[index]]
