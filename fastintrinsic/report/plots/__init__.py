@@ -1,0 +1,1 @@
+"""Plots: each is a function ``(result, ax, **options)`` that draws on one matplotlib axes."""
