@@ -12,6 +12,7 @@ import fastintrinsic
 from fastintrinsic.io.atomic import atomic_path
 from fastintrinsic.io.images import write_image
 from fastintrinsic.ops.display import display_codes
+from fastintrinsic.report.sequence_page import sequence_page
 from fastintrinsic.sequence.light_levels import picture_tone
 from fastintrinsic.sequence.result import Decomposition
 
@@ -69,7 +70,7 @@ def write_outputs(result: Decomposition, folder: str | os.PathLike) -> None:
         write_image(path["reflectance.exr"], result.reflectance.astype(np.float32, copy=False))
         result.save(path["result.npz"])
         path["report.json"].write_text(json.dumps(describe(result), indent=1) + "\n")
-        path["report.html"].write_text("<!doctype html>")
+        path["report.html"].write_text(sequence_page(result), encoding="utf-8")
 
 
 def summary(result: Decomposition) -> str:

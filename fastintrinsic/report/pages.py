@@ -27,7 +27,7 @@ def picture_uri(codes: np.ndarray) -> str:
 
 
 def _figure(value: float | None) -> str:
-    return "–" if value is None else f"{value:.3g}".replace("-", "−")
+    return "–" if value is None else f"{value:.4g}".replace("-", "−")
 
 
 @functools.cache

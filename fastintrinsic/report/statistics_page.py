@@ -45,7 +45,11 @@ def _figures(stats: IlluminationStatistics) -> dict[str, list[tuple[str, str]]]:
         ],
         "Harmonic power spectra": [
             drawn("Figure 7: log luminance, with single maps in grey", plots.spectra),
-            drawn("Figure 8: linear luminance, and with the sun clipped", plots.spectra, of=("linear", "clipped")),
+            drawn(
+                "Figure 8: linear luminance, and with the sun clipped",
+                plots.spectra,
+                of=("linear", "clipped"),
+            ),
         ],
         "Wavelet coefficients": [
             drawn("Figure 9: Haar, along x", plots.wavelet_marginals),
@@ -53,8 +57,14 @@ def _figures(stats: IlluminationStatistics) -> dict[str, list[tuple[str, str]]]:
             drawn("The 8-tap QMF, along x", plots.wavelet_marginals, wavelet="qmf8"),
         ],
         "Pairs of wavelet coefficients": [
-            *(drawn("Figure 10: Haar", plots.wavelet_joint, pair=pair) for pair in (*_PAIRS, "along_x/parent")),
-            *(drawn("Figure 11: QMF", plots.wavelet_joint, wavelet="qmf8", pair=pair) for pair in _PAIRS[2:4]),
+            *(
+                drawn("Figure 10: Haar", plots.wavelet_joint, pair=pair)
+                for pair in (*_PAIRS, "along_x/parent")
+            ),
+            *(
+                drawn("Figure 11: QMF", plots.wavelet_joint, wavelet="qmf8", pair=pair)
+                for pair in _PAIRS[2:4]
+            ),
             drawn("Haar cross-sections through the origin", plots.wavelet_sections),
         ],
     }

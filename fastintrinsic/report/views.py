@@ -56,6 +56,8 @@ def notebook_html(result: Any) -> str:
     """The result's report page, in a frame that keeps its style and script apart, or else its first plot."""
     if page := _PAGES.get(type(result)):
         style = "width: 100%; height: 720px; border: 0"
-        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page(result))}"></iframe>'
+        return (
+            f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page(result))}"></iframe>'
+        )
     picture = figure_uri(lambda ax: plot(result, None, ax, {}))
     return f'<img src="{picture}" alt=""><br><code>{html.escape(repr(result))}</code>'

@@ -46,6 +46,8 @@ def command(
     threads: Threads = None,
 ) -> None:
     """Measure the statistics of illumination maps. A second run skips the maps that are finished."""
+    from fastintrinsic.io.atomic import atomic_path
+    from fastintrinsic.report.statistics_page import statistics_page
     from fastintrinsic.sphere.statistics import illumination_statistics
 
     output.mkdir(parents=True, exist_ok=True)
@@ -55,5 +57,7 @@ def command(
             maps, projection=projection, checkpoint=output / _CHECKPOINT, scheduler=scheduler, threads=threads
         )
     stats.save(output / "stats.json")
+    with atomic_path(output / "report.html") as page:
+        page.write_text(statistics_page(stats), encoding="utf-8")
     _print_summary(stats)
-    print(f"wrote {output / 'stats.json'}")
+    print(f"wrote stats.json and report.html in {output}")

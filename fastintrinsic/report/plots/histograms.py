@@ -24,7 +24,9 @@ def _log10(values: np.ndarray) -> np.ndarray:
     return np.log10(np.where(values > 0, values, np.nan))
 
 
-def curve(ax: Any, counts: np.ndarray, edges: np.ndarray, fit: GeneralizedLaplacian | None, label: str) -> None:
+def curve(
+    ax: Any, counts: np.ndarray, edges: np.ndarray, fit: GeneralizedLaplacian | None, label: str
+) -> None:
     """A histogram's log density, and the dashed curve of its fit."""
     bins = _central(counts, _TAIL)
     cuts = np.unique(np.linspace(bins.start, bins.stop, _POINTS + 1).round().astype(int))

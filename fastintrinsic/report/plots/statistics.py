@@ -39,14 +39,17 @@ def elevation_bands(
 ) -> None:
     """Figure 4, c and d: the distribution of log luminance in bands of elevation."""
     labelled = {
-        f"{band.replace('..', '° to ')}°": chosen(stats.intensity_by_elevation, "bands", band) for band in bands
+        f"{band.replace('..', '° to ')}°": chosen(stats.intensity_by_elevation, "bands", band)
+        for band in bands
     }
     histograms.distributions(labelled, ax, _INTENSITY)
 
 
 def derivatives(stats: IlluminationStatistics, ax: Any) -> None:
     """Figure 5: the distributions of derivatives on the sphere, with their fits."""
-    histograms.distributions({"horizontal": stats.derivative, "vertical": stats.vertical_derivative}, ax, _STEP)
+    histograms.distributions(
+        {"horizontal": stats.derivative, "vertical": stats.vertical_derivative}, ax, _STEP
+    )
 
 
 def planar_derivatives(stats: Any, ax: Any) -> None:
@@ -72,7 +75,9 @@ def spectra(stats: IlluminationStatistics, ax: Any, of: tuple[str, ...] = ("log"
         power = np.array(one.summary()["spectra"][of[0]]["power"][1:], float)
         ax.plot(degrees, np.log10(power), color="0.82", linewidth=0.5)
     for name, spectrum in pooled.items():
-        ax.plot(degrees, np.log10(spectrum.power[1:]), label=f"{name}: slope {spectrum.slope:.2f}", linewidth=1.2)
+        ax.plot(
+            degrees, np.log10(spectrum.power[1:]), label=f"{name}: slope {spectrum.slope:.2f}", linewidth=1.2
+        )
     fitted = slice(SLOPE_DEGREES[0] - 1, SLOPE_DEGREES[1])
     anchors = (np.log10(pooled[of[-1]].power[1:]) + 2 * degrees)[fitted]
     if np.isfinite(anchors).any():
