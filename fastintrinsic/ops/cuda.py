@@ -4,7 +4,6 @@ Import it through `fastintrinsic.ops.devices.load_cuda`. Options are validated b
 """
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -26,9 +25,6 @@ MAX_COUNT = 2**18
 _SMALL_BLOCK = 128
 _KEYS_PER_THREAD = 8, 12, 16, 24, 32, 64, 128, MAX_COUNT // BLOCK_THREADS
 _USUAL_KEYS = 32
-
-# Numba warns of every launch that cannot fill the GPU, which small inputs never can.
-warnings.filterwarnings("ignore", "(?s).*Grid size", module=r"numba(_cuda)?\b")
 
 
 def _launch_shape(count: int, outputs: int) -> tuple[int, int, int]:

@@ -13,6 +13,7 @@ from fastintrinsic.ops.arrays import real_array
 from fastintrinsic.ops.devices import on_gpu
 from fastintrinsic.runtime.errors import InputError
 
+_LEAST_BLOCKS = 128  # Numba warns of fewer, and spare ones run on processors that would be idle.
 _SIMULATED = bool(config.ENABLE_CUDASIM)
 xp: Any = importlib.import_module("numpy" if _SIMULATED else "cupy")
 if not cuda.is_available():
@@ -69,23 +70,22 @@ def gpu_of(value: Any, *, own_stream: bool = False) -> Iterator[None]:
     """Work on the GPU that holds ``value``, or on the current one. ``own_stream`` is one per thread."""
     with contextlib.ExitStack() as stack:
         if not _SIMULATED:
-            runtime = xp.cuda
-            device = stack.enter_context(
-                runtime.Device(value.__dlpack_device__()[1] if on_gpu(value) else None)
-            )
-            stack.enter_context(cuda.gpus[device.id])
+            stack.enter_context(xp.cuda.Device(value.__dlpack_device__()[1] if on_gpu(value) else None))
             if own_stream:
-                stack.enter_context(runtime.Stream.ptds)
+                stack.enter_context(xp.cuda.Stream.ptds)
         yield
 
 
 def launch(kernel: Any, blocks: int, block: tuple[int, ...], *arguments: Any) -> None:
-    """Queue a Numba kernel on CuPy's current stream, which orders it without making the host wait."""
+    """Queue a Numba kernel on CuPy's current stream, which orders it without making the host wait.
+
+    It may be given more than ``blocks`` blocks.
+    """
     if _SIMULATED:  # It takes only contiguous arrays, which outputs are.
         kernel[blocks, block](
-            *(np.require(each, None, "CW") if np.ndim(each) else each for each in arguments)
+            *(np.require(each, None, ("C", "W")) if np.ndim(each) else each for each in arguments)
         )
         return
     stream = cuda.external_stream(xp.cuda.get_current_stream().ptr)
     shared = (cuda.as_cuda_array(each, sync=False) if on_gpu(each) else each for each in arguments)
-    kernel[blocks, block, stream](*shared)
+    kernel[max(blocks, _LEAST_BLOCKS), block, stream](*shared)

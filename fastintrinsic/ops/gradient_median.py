@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from fastintrinsic.kernels.vectors_select import GROUP_BYTES
 from fastintrinsic.ops.arrays import aligned_empty, check_sequence, real_array, working_dtype
 from fastintrinsic.ops.devices import load_cuda, on_gpu, resolve_device
 from fastintrinsic.ops.domain import Curve, Domain, frame_scales, resolve_domain
-from fastintrinsic.ops.selection import selection_buffers
+from fastintrinsic.ops.selection import selection_buffers, selection_bytes
 from fastintrinsic.ops.transfer import Transfer, resolve_transfer, to_linear
 from fastintrinsic.runtime.threads import parallel_map, thread_count
 
@@ -26,9 +27,16 @@ _COPY_SAMPLES = 2**16
 _UPLOAD_BYTES = 2**25  # Enough to hide the cost of a launch.
 
 
-def scratch_bytes(count: int) -> int:
-    """The most memory that each thread of `tile_gradient_median` takes for ``count`` frames."""
-    return 3 * 2**20 + 2048 * count
+def scratch_bytes(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    """The most memory that each thread of `tile_gradient_median` takes for a tile of this shape and dtype."""
+    count, _, columns, channels = shape
+    itemsize = working_dtype(dtype).itemsize
+    strip = _strip_items(count, columns * channels, itemsize) * itemsize
+    levels = count * (strip + channels * itemsize + 2 * VECTOR_BYTES)
+    # A block in another layout is copied, and wide pixels may be made linear, which takes temporaries.
+    block = min(math.prod(shape), 2 * _COPY_SAMPLES + count * (64 + 6 * channels))
+    copies = block * (2 * dtype.itemsize if dtype.itemsize <= 2 else 7 * itemsize)
+    return selection_bytes(count, 2 * strip) + levels + copies
 
 
 def _strip_items(count: int, length: int, itemsize: int) -> int:

@@ -19,3 +19,8 @@ def selection_buffers(rows: int, lanes: int, itemsize: int) -> tuple[np.ndarray,
     keys = empty((BATCH, groups * group_lanes + _CACHE_LINE // itemsize), dtype)
     planes = empty((groups, bits + 1, -(-rows // bits) | 1, group_lanes), dtype)
     return keys, planes, np.empty(groups * group_lanes, np.int32)
+
+
+def selection_bytes(rows: int, row_bytes: int) -> int:
+    """A bound on the size of `selection_buffers` for keys of 32 bits or more."""
+    return (BATCH + (rows + 128) * 33 // 32 + 2) * (row_bytes + _CACHE_LINE)

@@ -66,7 +66,7 @@ def _reduce(tile: np.ndarray, domain: Domain) -> Fields:
 
 
 def _scratch_bytes(shape: tuple[int, ...], dtype: np.dtype) -> int:
-    return gradient_median.scratch_bytes(shape[0]) + 4 * math.prod(shape[1:])
+    return gradient_median.scratch_bytes(shape, dtype) + 4 * math.prod(shape[1:])
 
 
 def _integrate(fields: Fields, mask: np.ndarray | None, threads: int) -> tuple[np.ndarray, np.ndarray]:

@@ -87,7 +87,7 @@ def test_a_tile_writes_only_what_it_is_asked_for(rng, count):
 
 
 @pytest.mark.parametrize("dtype", ["u1", ">f8", "i8"])
-@pytest.mark.parametrize("shape", [(10, 100, 600, 3), (500, 6, 400, 1), (6000, 4, 30, 3)])
+@pytest.mark.parametrize("shape", [(20, 32, 32, 1), (10, 100, 600, 3), (500, 6, 400, 1), (6000, 4, 30, 3)])
 def test_scratch_is_as_stated(shape, dtype):
     frames, domain = np.ones(shape, dtype), Domain("srgb", 1e-3)
     out = tile_gradient_median(frames, domain)
@@ -95,7 +95,7 @@ def test_scratch_is_as_stated(shape, dtype):
     tile_gradient_median(frames, domain, out=out)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak <= scratch_bytes(len(frames))
+    assert peak <= scratch_bytes(shape, frames.dtype)
 
 
 def test_black_counts_as_the_first_step_by_default():
