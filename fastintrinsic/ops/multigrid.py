@@ -95,6 +95,11 @@ class Grid:
             columns = image[:, parity::2]
             plane[1 : len(image) + 1, : columns.shape[1]] = columns
 
+    def image(self, flat: np.ndarray) -> np.ndarray:
+        """The inverse of `fill`."""
+        interleaved = np.moveaxis(flat.reshape(self.shape)[:, 1 : self.height + 1], 0, -1)
+        return interleaved.reshape(self.height, -1)[:, : self.width]
+
     def on_rows(self, work: Callable[[tuple[int, int]], Outcome]) -> list[Outcome]:
         """Call ``work((start, stop))`` on the threads' shares of the rows."""
         grain = max(32, _GRAIN_PIXELS // self.width)

@@ -51,7 +51,7 @@ def summarize(frames: np.ndarray, format_: FrameFormat, settings: Settings) -> t
     """What screening and the default floor need to know of each of ``(T, H, W, C)`` frames."""
     needs_scales = format_.dtype.kind == "f" and settings.floor is None
     scales = frame_scales(frames, format_.transfer) if needs_scales else np.zeros(len(frames))
-    return np.stack([screening.summarize(frame, format_.transfer, settings.mask) for frame in frames]), scales
+    return screening.summarize(frames, format_.transfer, settings.mask), scales
 
 
 def conformed(picture: Picture, name: str, format_: FrameFormat, settings: Settings) -> np.ndarray:

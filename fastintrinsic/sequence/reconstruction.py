@@ -9,6 +9,7 @@ import numpy as np
 from fastintrinsic.ops.domain import Domain, resolve_domain
 from fastintrinsic.runtime.memory import MIB, release_freed_memory
 from fastintrinsic.runtime.progress import progress_bar
+from fastintrinsic.sequence.camera_moves import find_moves
 from fastintrinsic.sequence.estimators import METHODS, Estimator
 from fastintrinsic.sequence.gauge import Gauge, has_gaps
 from fastintrinsic.sequence.ingest import Ingested
@@ -65,13 +66,8 @@ def _reader(sequence: Ingested, positions: np.ndarray) -> tuple[Callable[[int], 
 
 
 def _find_moves(sequence: Ingested, report: Report, rows: np.ndarray) -> list[tuple[int, str]]:
-    try:
-        from fastintrinsic.sequence.camera_moves import find_moves
-    except ImportError:
-        return []
-
     budget, frames = sequence.budget, _reader(sequence, rows + sequence.survey.start)
-    moved = [rows[move.index] for move in find_moves(*frames, budget.format.transfer, budget.settings.mask)]
+    moved = rows[find_moves(*frames, budget.settings.mask)]
     return [(int(report.indices[row]), report.names[row]) for row in moved]
 
 
@@ -80,7 +76,7 @@ def _align(sequence: Ingested, positions: np.ndarray) -> np.ndarray:
     from fastintrinsic.sequence import alignment
 
     budget, shifts = sequence.budget, sequence.survey.shifts
-    aligner = alignment.Aligner(*_reader(sequence, positions), budget.format.transfer, budget.settings.mask)
+    aligner = alignment.Aligner(*_reader(sequence, positions), budget.settings.mask)
     fresh = [position for position in positions.tolist() if position not in shifts]
     with progress_bar("Aligning", len(fresh), "frames", budget.resources.progress) as advance:
         shifts.update(

@@ -137,7 +137,7 @@ class Decomposition:
     def _aligner(self) -> Any:
         from fastintrinsic.sequence.alignment import Aligner
 
-        return Aligner(lambda _: np.atleast_3d(self.image()), 1, self.transfer, self.settings.mask)
+        return Aligner(lambda _: np.atleast_3d(self.image()), 1, self.settings.mask)
 
     def _prepare(self, picture: Picture, name: str, shift: np.ndarray | None) -> np.ndarray:
         format_ = FrameFormat(self.reflectance.shape, self.dtype, self.transfer)

@@ -1,0 +1,127 @@
+"""Measuring the shift between two views of a scene whose light differs.
+
+Views are compared by the *direction* of their log-intensity gradients. Exposure then cancels, faint texture
+counts as much as strong edges, and the edge of a moving shadow counts only for the few pixels that it covers.
+A field of directions is a complex array, ``along x + i · along y``.
+"""
+
+import math
+
+import numpy as np
+
+Shift = tuple[float, float]
+"""How far down and right a frame's content lies from where it is in the reference, in pixels."""
+
+BORDER = 3
+"""`directions` is shorter than its input by this many pixels along each axis."""
+
+_PROMINENCE = 1.15
+_LEAST_AGREEMENT = 0.08
+_LEAST_TEXTURE = 0.25
+
+
+def directions(intensity: np.ndarray) -> np.ndarray:
+    """The gradient directions of ``(..., rows, columns)`` float32 images; shorter where there is only noise."""
+    intensity = np.maximum(intensity, 0)
+    known = np.isfinite(intensity)
+    mean = float(intensity.mean() if known.all() else intensity[known].sum() / max(known.sum(), 1))
+    levels = np.log(intensity + np.float32(0.02 * mean + 1e-30))
+    with np.errstate(invalid="ignore"):
+        for _ in range(BORDER - 1):
+            levels = levels[..., 1:, :] + levels[..., :-1, :]
+            levels = levels[..., 1:] + levels[..., :-1]
+        falling = levels[..., 1:, 1:] - levels[..., :-1, :-1]
+        rising = levels[..., :-1, 1:] - levels[..., 1:, :-1]
+        field = np.empty(falling.shape, np.complex64)
+        field.real, field.imag = falling + rising, falling - rising
+    if not known.all():
+        field[~np.isfinite(field)] = 0
+    squares = np.square(field.real) + np.square(field.imag)
+    sample = np.sort(squares.ravel()[:: squares.size // 500 | 1])
+    field *= 1 / np.sqrt(squares + np.float32(sample[len(sample) // 2] / 2 + 1e-4))
+    return field
+
+
+def agreement(first: np.ndarray, second: np.ndarray) -> float:
+    """The correlation of two fields, from -1 to 1."""
+    first, second = first.view(np.float32), second.view(np.float32)
+    norms = float(np.square(first).sum()) * float(np.square(second).sum())
+    return float((first * second).sum()) / math.sqrt(norms) if norms else 0.0
+
+
+def _vertex(before: float, peak: float, after: float) -> float:
+    curvature = 2 * peak - before - after
+    return (after - before) / (2 * curvature) if curvature > 0 else 0.0
+
+
+def peak(surface: np.ndarray) -> tuple[np.ndarray, float] | None:
+    """The position and height of a correlation surface's summit, if it stands clear of all others."""
+    inner = surface[1:-1, 1:-1]
+    columns = np.maximum(np.maximum(surface[:-2], surface[2:]), surface[1:-1])
+    is_summit = inner >= np.maximum(np.maximum(columns[:, :-2], columns[:, 2:]), columns[:, 1:-1])
+    y, x = divmod(int(surface.argmax()), surface.shape[1])
+    if not (0 < y <= len(inner) and 0 < x <= inner.shape[1]):
+        return None
+    is_summit[max(y - 2, 0) : y + 1, max(x - 2, 0) : x + 1] = False
+    if surface[y, x] <= _PROMINENCE * inner[is_summit].max(initial=0):
+        return None
+    position = (
+        y + _vertex(*surface[y - 1 : y + 2, x].tolist()),
+        x + _vertex(*surface[y, x - 1 : x + 2].tolist()),
+    )
+    return np.array(position), float(surface[y, x])
+
+
+class Thumbnails:
+    """Finds shifts of up to a third of the frame, to a fraction of `factor` pixels, on reduced frames."""
+
+    def __init__(self, shape: tuple[int, ...], mask: np.ndarray | None, pixels: int) -> None:
+        from scipy import fft
+
+        height, width = shape[:2]
+        self.factor = max(1, min(math.ceil(math.sqrt(height * width / pixels)), min(height, width) // 32))
+        self.shape = height // self.factor, width // self.factor
+        self.padded = tuple(fft.next_fast_len(size + size // 8, real=True) for size in self.shape)
+        self.inside = None if mask is None else interior(self._reduced(mask[..., None]) == self.factor**2)
+
+    def _reduced(self, frame: np.ndarray) -> np.ndarray:
+        (rows, columns), factor = self.shape, self.factor
+        bands = frame[: rows * factor, : columns * factor].reshape(rows, factor, -1)
+        sums = bands.sum(1, np.uint16 if frame.dtype == np.uint8 and factor < 256 else np.float32)
+        return np.einsum("yxk->yx", sums.reshape(rows, columns, -1).astype(np.float32, copy=False))
+
+    def spectrum(self, frame: np.ndarray) -> np.ndarray:
+        """The spectrum of an ``(H, W, C)`` frame's directions; zeros if it has too little texture to place.
+
+        On a bare ground the only edges are the shadows', and following those would be wrong.
+        """
+        from scipy import fft
+
+        reduced = self._reduced(frame)
+        field = directions(reduced)
+        counted = interior(reduced > 0)
+        if self.inside is not None:
+            field *= self.inside
+            counted &= self.inside
+        if np.count_nonzero(np.abs(field) > 0.2) <= _LEAST_TEXTURE * np.count_nonzero(counted):
+            return np.zeros(self.padded, np.complex64)
+        field *= np.float32(1 / math.sqrt(np.square(field.view(np.float32)).sum()))
+        return fft.fft2(field, self.padded)
+
+    def offset(self, reference: np.ndarray, spectrum: np.ndarray) -> np.ndarray | None:
+        """The shift of one `spectrum` from another, in the frame's pixels, or None if they do not match."""
+        from scipy import fft
+
+        surface = fft.ifft2(spectrum * reference.conj(), overwrite_x=True).real
+        reach = np.array(self.shape) // 3 + 1
+        rows, columns = (np.arange(-each, each + 1) for each in reach)
+        found = peak(surface[rows][:, columns])
+        return (found[0] - reach) * self.factor if found and found[1] > _LEAST_AGREEMENT else None
+
+
+def interior(inside: np.ndarray) -> np.ndarray:
+    """Where `directions` uses only pixels that are ``inside``."""
+    for _ in range(BORDER):
+        inside = inside[..., 1:, :] & inside[..., :-1, :]
+        inside = inside[..., 1:] & inside[..., :-1]
+    return inside
