@@ -1,7 +1,7 @@
 """``fastintrinsic composite``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -59,7 +59,8 @@ def command(
     result = fi.load(saved) if saved else None
     chosen = result and result.settings.selection
     crop = fi.Selection(crop=chosen.crop) if chosen else None
-    frames = open_source(sources, selection=crop, exclude=[output, path, picture], threads=threads)
+    earlier = [export_path(output, "composite", each)[0] for each in get_args(get_args(Format)[0])]
+    frames = open_source(sources, selection=crop, exclude=[output, picture, *earlier], threads=threads)
     result = result or fi.decompose(frames, align=align, threads=threads)
     edited = fi.composite(result, picture, place, opacity=opacity, brightness=brightness)
     source = frames if saved else None
