@@ -4,7 +4,8 @@ With p(x) ∝ exp(−|x/scale|^alpha), the share of samples beyond ±x is the re
 function Q(1/alpha, |x/scale|^alpha). It is kept as a logarithm, so that a far outlier still has a likelihood.
 
 The unknowns are ``shape = ln alpha`` and ``size = ln(E|x|^alpha) / alpha``, in which the likelihood is nearly
-round, so that a few Newton steps find its top.
+round, so that a few Newton steps find its top. The lanes of a vector hold a point and its neighbours, so one
+evaluation gives the finite differences for a whole step.
 """
 
 import math
@@ -12,91 +13,102 @@ from typing import Any
 
 import numpy as np
 
+from fastintrinsic.kernels.exponentials import exp, expm1, log, log1p
+from fastintrinsic.kernels.vectors import lane, load_lanes, maximum, minimum, select, splat, store
 from fastintrinsic.runtime.jit import kernel, subkernel
 
-LEAST_ALPHA, GREATEST_ALPHA = 0.05, 50.0
-_LEAST_SHAPE, _GREATEST_SHAPE = math.log(LEAST_ALPHA), math.log(GREATEST_ALPHA)
-_PRECISION = 1e-14
-_NUDGE = 1e-4  # The step of the finite differences.
-_SETTLED = 5e-3  # After a Newton step this short, the error is about its square.
+LANES = 8
+_LEAST_SHAPE, _GREATEST_SHAPE = math.log(0.05), math.log(50)
+_NUDGE = 1e-4
+_SHAPE_NUDGES = _NUDGE * np.array([0, 1, -1, 0, 0, 1, -1, 0])
+_SIZE_NUDGES = _NUDGE * np.array(
+    [0, 0, 0, 1, -1, 1, -1, 0]
+)  # In units of 1/alpha, as size matters with alpha.
+_SETTLED = 2e-3  # After a Newton step this short, the error is about its square.
+_PRECISION, _TINY = 1e-13, 1e-300
 
 
 @subkernel
-def _log_upper_gamma(order: float, log_z: float, log_gamma: float) -> float:
+def _log_upper_gamma(order: Any, log_z: Any, log_gamma: Any) -> Any:
     """ln Q(order, z): the power series of 1 − Q for small z, and Legendre's continued fraction above."""
-    z = math.exp(min(log_z, 100.0))
+    z = exp(minimum(log_z, 100))
     log_front = order * log_z - z - log_gamma
-    if z < order + 4:
+    if lane(z, 0) < lane(order, 0) + 4:
         term = series = 1 / order
-        while term > _PRECISION * series:
+        while lane(term, 0) > _PRECISION * lane(series, 0):
             order += 1
             term *= z / order
             series += term
-        return math.log1p(-series * math.exp(log_front))
-    depth = 4 + int((80 + 20 * order) / z)
-    above, below = z + 2 * depth + 1 - order, 1.0  # Kept apart, because a chain of divisions is slow.
+        return log1p(-series * exp(log_front))
+    depth = 4 + int((80 + 20 * lane(order, 0)) / lane(z, 0))
+    above, below = z + (2 * depth + 1) - order, splat(1, z)  # Kept apart: a chain of divisions is slow.
     for level in range(depth, 0, -1):
-        above, below = (z + 2 * level - 1 - order) * above - level * (level - order) * below, above
-    return log_front - math.log(above / below)
+        above, below = (z + (2 * level - 1) - order) * above - level * (level - order) * below, above
+    return log_front - log(above / below)
 
 
 @subkernel
-def _log_between(low: float, high: float, low_tail: float, high_tail: float) -> float:
+def _log_between(edges: np.ndarray, log_tails: np.ndarray, low: int, high: int) -> Any:
     """ln of twice the probability between two edges, from ln Q at each."""
-    if low < 0 < high:
-        return math.log(-math.expm1(low_tail) - math.expm1(high_tail))
-    near, far = max(low_tail, high_tail), min(low_tail, high_tail)
-    return near + math.log(max(-math.expm1(far - near), 1e-300))
+    first, second = load_lanes(log_tails, (low, 0), LANES), load_lanes(log_tails, (high, 0), LANES)
+    if edges[low] < 0 < edges[high]:
+        return log(maximum(-expm1(first) - expm1(second), _TINY))
+    near, far = maximum(first, second), minimum(first, second)
+    return near + log(maximum(-expm1(far - near), _TINY))
 
 
 @subkernel
-def _cell_log_shares(edges: np.ndarray, work: np.ndarray, shape: float, size: float) -> None:
-    """Fill ``work[1, :-1]`` with ln of each cell's share of the range. ``work[0]`` holds ``ln |edges|``."""
-    alpha, last = math.exp(shape), len(edges) - 1
-    log_gamma, logs = math.lgamma(1 / alpha), work[1]
+def _log_shares(edges: np.ndarray, shape: float, size: float, logs: np.ndarray) -> None:
+    """Fill ``logs[:-1]`` with ln of each cell's share of the range. Mirror images are worked out once."""
+    nudges, order, last = load_lanes(_SHAPE_NUDGES, 0, LANES), math.exp(-shape), len(edges) - 1
+    shapes, sizes = shape + nudges, size + order * load_lanes(_SIZE_NUDGES, 0, LANES)
+    alphas, log_gamma = exp(shapes), splat(math.lgamma(order), nudges)
+    for nudge in (_NUDGE, -_NUDGE):
+        log_gamma = select(nudges == nudge, math.lgamma(order * math.exp(-nudge)), log_gamma)
     for edge in range(last + 1):
         if edge > last - edge and edges[edge] == -edges[last - edge]:
-            logs[edge] = logs[last - edge]
+            tail = load_lanes(logs, (last - edge, 0), LANES)
         elif math.isinf(edges[edge]):
-            logs[edge] = -np.inf
+            tail = splat(-np.inf, nudges)
         else:
-            logs[edge] = _log_upper_gamma(1 / alpha, alpha * (work[0, edge] - size) - shape, log_gamma)
-    whole = _log_between(edges[0], edges[last], logs[0], logs[last])
+            tail = _log_upper_gamma(
+                1 / alphas, alphas * (math.log(abs(edges[edge])) - sizes) - shapes, log_gamma
+            )
+        store(logs, (edge, 0), tail)
+    whole = _log_between(edges, logs, 0, last)
     for cell in range(last):
         twin = last - 1 - cell
         if cell > twin and edges[cell] == -edges[twin + 1] and edges[cell + 1] == -edges[twin]:
-            logs[cell] = logs[twin]
+            store(logs, (cell, 0), load_lanes(logs, (twin, 0), LANES))
         else:
-            logs[cell] = _log_between(edges[cell], edges[cell + 1], logs[cell], logs[cell + 1]) - whole
+            store(logs, (cell, 0), _log_between(edges, logs, cell, cell + 1) - whole)
 
 
 @subkernel
-def _likelihood(cells: Any, shape: float, size: float) -> float:
-    edges, shares, left_out, work = cells
-    _cell_log_shares(edges, work, shape, size)
-    likelihood = mass = 0.0
+def _likelihoods(cells: Any, shape: float, size: float) -> Any:
+    """The mean log-likelihood at a point and its neighbours."""
+    edges, shares, left_out, logs = cells
+    _log_shares(edges, shape, size, logs)
+    sums, mass = splat(0, load_lanes(logs, (0, 0), LANES)), 0.0
     for cell in range(len(shares)):
         if shares[cell] > 0 and cell != left_out:
-            likelihood += shares[cell] * work[1, cell]
+            sums += shares[cell] * load_lanes(logs, (cell, 0), LANES)
             mass += shares[cell]
     if left_out >= 0:
-        likelihood -= mass * math.log(max(-math.expm1(work[1, left_out]), 1e-300))
-    return likelihood / mass
+        sums -= mass * log(maximum(-expm1(load_lanes(logs, (left_out, 0), LANES)), _TINY))
+    return sums / mass
 
 
 @subkernel
-def _newton_step(cells: Any, shape: float, size: float, here: float) -> tuple[float, float]:
-    """A step uphill, of at most 1 in shape and 1/alpha in size, that does not leave the allowed shapes."""
-    unit = math.exp(-shape)  # A change of size matters in proportion to alpha.
-    wider, narrower = _likelihood(cells, shape, size + _NUDGE * unit), _likelihood(cells, shape, size - _NUDGE * unit)
-    flatter, sharper = _likelihood(cells, shape + _NUDGE, size), _likelihood(cells, shape - _NUDGE, size)
-    both = _likelihood(cells, shape + _NUDGE, size + _NUDGE * unit)
-    shape_slope, size_slope = (flatter - sharper) / (2 * _NUDGE), (wider - narrower) / (2 * _NUDGE)
+def _newton_step(likelihoods: Any, shape: float) -> tuple[float, float]:
+    """A step uphill, in the units of the nudges, of length at most 1 and within the allowed shapes."""
+    rises = (likelihoods - lane(likelihoods, 0)) / _NUDGE
+    shape_slope, size_slope = (lane(rises, 1) - lane(rises, 2)) / 2, (lane(rises, 3) - lane(rises, 4)) / 2
     shape_bend, size_bend = (
-        (2 * here - flatter - sharper) / _NUDGE**2,
-        (2 * here - wider - narrower) / _NUDGE**2,
+        -(lane(rises, 1) + lane(rises, 2)) / _NUDGE,
+        -(lane(rises, 3) + lane(rises, 4)) / _NUDGE,
     )
-    twist = (flatter + wider - both - here) / _NUDGE**2
+    twist = (-(lane(rises, 5) + lane(rises, 6)) / _NUDGE - shape_bend - size_bend) / 2
     # Away from the top the surface may not be a dome: lift its least curvature above zero.
     least = (shape_bend + size_bend) / 2 - math.hypot((shape_bend - size_bend) / 2, twist)
     lift = max(-2 * least, 0.0) + 1e-7
@@ -105,55 +117,54 @@ def _newton_step(cells: Any, shape: float, size: float, here: float) -> tuple[fl
     shape_step = min(max(shape_step, _LEAST_SHAPE - shape), _GREATEST_SHAPE - shape)
     size_step = (size_slope - twist * shape_step) / size_bend
     length = max(abs(shape_step), abs(size_step), 1.0)
-    return shape_step / length, size_step * unit / length
+    return shape_step / length, size_step / length
 
 
-@kernel
-def maximise(edges: np.ndarray, shares: np.ndarray, left_out: int, work: np.ndarray) -> tuple[float, float]:
-    """The best ``(shape, size)`` for the cells' shares, without the cell ``left_out`` unless that is -1."""
-    for edge in range(len(edges)):
-        work[0, edge] = math.log(abs(edges[edge]))
-    # Start from the mean of √|x|, which outliers hardly move.
-    root = mass = 0.0
+@subkernel
+def _maximise(cells: Any) -> tuple[float, float]:
+    edges, shares, left_out, _ = cells
+    root = mass = 0.0  # Start from the mean of √|x|, which outliers hardly move.
     for cell in range(len(shares)):
         low, high = abs(edges[cell]), abs(edges[cell + 1])
         if cell != left_out:
             root += shares[cell] * math.sqrt(min(low, high) if math.isinf(low + high) else (low + high) / 2)
             mass += shares[cell]
     shape, size = math.log(0.5), 2 * math.log(max(root / mass, 1e-150))
-    cells = edges, shares, left_out, work
-    here = _likelihood(cells, shape, size)
-    for _ in range(200):
-        shape_step, size_step = _newton_step(cells, shape, size, here)
-        while max(abs(shape_step), abs(size_step) * math.exp(shape)) > _SETTLED:
-            there = _likelihood(cells, shape + shape_step, size + size_step)
-            if there > here:
-                break
-            shape_step, size_step = shape_step / 2, size_step / 2
+    here = _likelihoods(cells, shape, size)
+    shape_step, size_step = _newton_step(here, shape)
+    for _ in range(400):
+        if not math.isfinite(size_step):
+            break
+        next_shape, next_size = shape + shape_step, size + size_step * math.exp(-shape)
+        if max(abs(shape_step), abs(size_step)) < _SETTLED:
+            return next_shape, next_size
+        there = _likelihoods(cells, next_shape, next_size)
+        if lane(there, 0) > lane(here, 0):
+            shape, size, here = next_shape, next_size, there
+            shape_step, size_step = _newton_step(here, shape)
         else:
-            return (shape + shape_step, size + size_step) if math.isfinite(size_step) else (shape, size)
-        shape, size, here = shape + shape_step, size + size_step, there
+            shape_step, size_step = shape_step / 2, size_step / 2
     return shape, size
 
 
 @kernel
-def compare(
-    edges: np.ndarray, shares: np.ndarray, left_out: int, work: np.ndarray, shape: float, size: float
-) -> tuple[float, float, float]:
-    """After `maximise`: the surplus in ``left_out``, the Kolmogorov distance and the divergence in bits.
+def fit_cells(edges: np.ndarray, shares: np.ndarray, left_out: int, logs: np.ndarray) -> tuple[float, ...]:
+    """Fit the cells' shares, giving the cell ``left_out``, unless that is -1, a mass of its own.
 
-    ``work[1, :-1]`` is left holding each cell's share under the curve.
+    Returns alpha, the scale, that surplus mass, the Kolmogorov distance and the divergence in bits. The
+    scratch ``logs`` is ``(len(edges), LANES)``; its first column ends as ln of each cell's share of the curve.
     """
-    _cell_log_shares(edges, work, shape, size)
-    logs, surplus, gap, distance, divergence = work[1], 0.0, 0.0, 0.0, 0.0
+    shape, size = _maximise((edges, shares, left_out, logs))
+    _log_shares(edges, shape, size, logs)
+    surplus = gap = distance = divergence = 0.0
     if left_out >= 0:
-        surplus = 1 - (1 - shares[left_out]) / -math.expm1(logs[left_out])
+        surplus = 1 - (1 - shares[left_out]) / -math.expm1(logs[left_out, 0])
     log_rest = math.log1p(-surplus)
     for cell in range(len(shares)):
         if cell != left_out:
-            gap += shares[cell] - math.exp(logs[cell] + log_rest)
+            gap += shares[cell] - math.exp(logs[cell, 0] + log_rest)
             distance = max(distance, abs(gap))
             if shares[cell] > 0:
-                divergence += shares[cell] * (math.log(shares[cell]) - logs[cell] - log_rest)
-        logs[cell] = math.exp(logs[cell])
-    return surplus, distance, max(divergence, 0.0) / math.log(2)
+                divergence += shares[cell] * (math.log(shares[cell]) - logs[cell, 0] - log_rest)
+    alpha = math.exp(shape)
+    return alpha, math.exp(size + shape / alpha), surplus, distance, max(divergence, 0.0) / math.log(2)

@@ -110,6 +110,11 @@ def _edges(bins: Any, range: Any) -> bytes:
     return edges
 
 
+@functools.lru_cache(maxsize=16)
+def _log_areas(axes: tuple[bytes, ...]) -> np.ndarray:
+    return functools.reduce(np.add.outer, [np.log2(np.diff(_checked_edges(edges))) for edges in axes])
+
+
 def _entropy_bits(counts: np.ndarray) -> float:
     occupied = counts[counts > 0]
     mass = float(occupied.sum())
@@ -170,24 +175,19 @@ class _Stream:
     @property
     def missing(self) -> float:
         """The samples that were NaN."""
-        return np.sum([np.sum(side) for side in self._missing_slots()]).item()
-
-    def _missing_slots(self) -> list[np.ndarray]:
-        return [self._slots[-1]] if self._slots.ndim == 1 else [self._slots[-1], self._slots[:-1, -1]]
-
-    def _areas(self) -> np.ndarray:
-        return functools.reduce(np.multiply.outer, [np.diff(_checked_edges(edges)) for edges in self._edges])
+        last = self._slots[-1]
+        return (last if self._slots.ndim == 1 else last.sum() + self._slots[:-1, -1].sum()).item()
 
     @property
     def density(self) -> np.ndarray:
         """The probability density in each bin. It integrates to the share of samples that are no outliers."""
-        return self.counts / (self._areas() * (self.count or math.nan))
+        return self.counts / (np.exp2(_log_areas(self._edges)) * (self.count or math.nan))
 
     @property
     def entropy_bits(self) -> float:
         """The differential entropy of the samples within the range, taken as uniform in each bin."""
         counts = self.counts
-        spread = float(np.vdot(counts, np.log2(self._areas()))) / (counts.sum().item() or math.nan)
+        spread = float(np.vdot(counts, _log_areas(self._edges))) / (counts.sum().item() or math.nan)
         return _entropy_bits(counts) + spread
 
     def _state(self) -> dict[str, Any]:

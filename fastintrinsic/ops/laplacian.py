@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastintrinsic.kernels import laplacian as kernels
+from fastintrinsic.kernels.laplacian import LANES, fit_cells
 from fastintrinsic.ops.arrays import real_array
 from fastintrinsic.ops.histogram_stream import StreamHistogram
 from fastintrinsic.ops.laplacian_cells import Cells, histogram_cells, sample_cells, without_gaps
@@ -46,16 +46,6 @@ class GeneralizedLaplacian:
         return dict(vars(self))
 
 
-def _fit(cells: Cells, left_out: int) -> tuple[GeneralizedLaplacian, np.ndarray]:
-    """The fit, and each cell's share under it. The cell ``left_out``, unless -1, gets a mass of its own."""
-    edges, shares = cells.edges, cells.counts / cells.counts.sum()
-    work = np.empty((2, len(edges)))
-    shape, size = kernels.maximise(edges, shares, left_out, work)
-    alpha = math.exp(shape)
-    goodness = kernels.compare(edges, shares, left_out, work, shape, size)
-    return GeneralizedLaplacian(alpha, math.exp(size + shape / alpha), *goodness), work[1, :-1]
-
-
 def _fit_checked(cells: Cells, separate_zeros: bool) -> GeneralizedLaplacian:
     """Fit one curve, and then ask whether the zeros are a thing apart, as in a clipped sky or under a mask."""
     cells = without_gaps(cells)
@@ -65,14 +55,14 @@ def _fit_checked(cells: Cells, separate_zeros: bool) -> GeneralizedLaplacian:
         raise InputError("the histogram is empty or has one bin: a fit needs samples in several")
     if has_centre and occupied == 1 and counts[centre]:
         raise InputError("every sample is in the bin of zero: a fit needs some that are not, or finer bins")
-    plain, expected = _fit(cells, -1)
+    total, logs = float(counts.sum()), np.empty((len(cells.edges), LANES))
+    plain = GeneralizedLaplacian(*fit_cells(cells.edges, counts / total, -1, logs))
     if not separate_zeros or not has_centre or occupied < _FEWEST_CELLS:
         return plain
-    total = float(counts.sum())
-    excess = counts[centre] - total * expected[centre]
-    if excess <= math.sqrt(total * expected[centre] * (1 - expected[centre])):
+    expected = min(math.exp(logs[centre, 0]), 1)
+    if counts[centre] - total * expected <= math.sqrt(total * expected * (1 - expected)):
         return plain
-    apart, _ = _fit(cells, centre)
+    apart = GeneralizedLaplacian(*fit_cells(cells.edges, counts / total, centre, logs))
     deviance = 2 * total * math.log(2) * apart.divergence_bits
     gain = 2 * total * math.log(2) * plain.divergence_bits - deviance
     # A wide central cell is often too full just because the curve suits the data badly. So there, setting
@@ -98,7 +88,10 @@ def _given_histogram(pair: Any) -> Cells | None:
 
 
 def fit_generalized_laplacian(
-    data: ArrayLike | tuple[ArrayLike, ArrayLike] | StreamHistogram, *, separate_zeros: bool = True, threads: int | None = None
+    data: ArrayLike | tuple[ArrayLike, ArrayLike] | StreamHistogram,
+    *,
+    separate_zeros: bool = True,
+    threads: int | None = None,
 ) -> GeneralizedLaplacian:
     """The maximum-likelihood generalized Laplacian centred on zero.
 

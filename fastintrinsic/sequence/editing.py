@@ -1,11 +1,14 @@
 """Pasting a picture into a reflectance, so that the scene's own light falls on it (Weiss's Figure 9)."""
 
+import os
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastintrinsic.io.runs import named_load
+from fastintrinsic.io.images import read_picture
+from fastintrinsic.io.picture import Picture
+from fastintrinsic.io.runs import is_path
 from fastintrinsic.ops.arrays import real_array
 from fastintrinsic.ops.luminance import luminance
 from fastintrinsic.ops.transfer import resolve_transfer, to_linear
@@ -18,13 +21,16 @@ _SUPERSAMPLING = 2
 
 def _premultiplied(picture: Any, channels: int) -> np.ndarray:
     """A picture's linear colour times its coverage, and then the coverage: ``(h, w, channels + 1)``."""
-    name, load = named_load(picture)
-    loaded = load()
+    if is_path(picture):
+        name, loaded = os.fsdecode(picture), read_picture(picture)
+    else:  # A Pillow image's own array might be palette indices.
+        name, loaded = (
+            "picture",
+            Picture(picture.convert("RGBA") if hasattr(picture, "getbands") else picture),
+        )
     stored = real_array(loaded.data, "picture")
     if stored.ndim not in (2, 3) or not stored.size or np.atleast_3d(stored).shape[2] > 4:
-        raise InputError(
-            f"{name or 'picture'} has shape {stored.shape}: give grey or RGB, with or without alpha"
-        )
+        raise InputError(f"{name} has shape {stored.shape}: give grey or RGB, with or without alpha")
     stored = np.atleast_3d(stored)
     has_alpha = stored.shape[2] in (2, 4)
     coverage = (
@@ -76,10 +82,13 @@ def _warped(picture: np.ndarray, corners: np.ndarray, height: int, width: int) -
     size = np.minimum(np.ceil([lengths[1::2].max(), lengths[::2].max()]), picture.shape[:2]).astype(int)
     coefficients = _homography(fine, size * _UNIT_SQUARE)
     canvas = width * _SUPERSAMPLING, height * _SUPERSAMPLING
+    # Supersampling smooths all but an enlargement, and leaves a picture at its own size untouched.
+    enlarged = lengths[::2].max() > 1.001 * _SUPERSAMPLING * size[1]
+    sampling = Image.Resampling.BILINEAR if enlarged else Image.Resampling.NEAREST
     planes = [
         Image.fromarray(np.ascontiguousarray(plane))
         .resize((size[1], size[0]), Image.Resampling.BILINEAR)
-        .transform(canvas, Image.Transform.PERSPECTIVE, coefficients, Image.Resampling.BILINEAR)
+        .transform(canvas, Image.Transform.PERSPECTIVE, coefficients, sampling)
         .reduce(_SUPERSAMPLING)
         for plane in picture.transpose(2, 0, 1)
     ]
