@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,9 @@ from fastintrinsic.runtime.errors import InputError
 
 _IN_MEMORY = ("tmpfs", "ramfs")
 _MOST_RESERVED = 2**30
+_PAGE = 4096
+_SLOW_BYTES_PER_SECOND = 300e6
+_SLOW_SECONDS = 0.25  # How far the disk may fall behind that rate before it counts as slow.
 
 
 class ScratchFull(InputError):
@@ -57,14 +61,33 @@ def usable_space(folder: Path) -> int:
     return free - min(free // 10, _MOST_RESERVED)
 
 
+def block_size(size: int) -> int:
+    """A size rounded up to whole pages."""
+    return size + -size % _PAGE
+
+
+def new_block(size: int) -> np.ndarray:
+    """Bytes that start on a page, as `ScratchFile.write_block` needs them."""
+    raw = np.empty(size + _PAGE, np.uint8)
+    return raw[-raw.ctypes.data % _PAGE :][:size]
+
+
 class ScratchFile:
-    """Blocks in a file that has no name, so that the system frees it however the process ends."""
+    """Blocks in a file that has no name, so that the system frees it however the process ends.
+
+    Blocks go straight to the disk, past the system's cache. Filling that cache costs as much CPU as decoding, and
+    several times that in a virtual machine. A disk that proves slow, or cannot do so, gets the cache after all.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.capacity = usable_space(folder)
         self._folder, self._size = folder, 0
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        self._lag = 0.0
         self._lock = threading.Lock()
+        if hasattr(os, "posix_fadvise"):  # `prefetch` knows better what is read next.
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        self._is_direct = hasattr(os, "O_DIRECT")
         self._released: dict[int, list[int]] = {}
 
     def allocate(self, size: int) -> int:
@@ -93,6 +116,24 @@ class ScratchFile:
                 raise ScratchFull(offset) from error
             raise
 
+    def write_block(self, offset: int, block: np.ndarray) -> None:
+        """Write a whole `new_block`. Nothing else may use the file meanwhile."""
+        if self._is_direct:
+            import fcntl
+
+            flags, started = fcntl.fcntl(self._file, fcntl.F_GETFL), time.perf_counter()
+            try:
+                fcntl.fcntl(self._file, fcntl.F_SETFL, flags | os.O_DIRECT)
+                self.write(offset, block)
+                self._lag += time.perf_counter() - started - block.nbytes / _SLOW_BYTES_PER_SECOND
+                self._is_direct = self._lag < _SLOW_SECONDS
+                return
+            except OSError:
+                self._is_direct = False
+            finally:
+                fcntl.fcntl(self._file, fcntl.F_SETFL, flags)
+        self.write(offset, block)
+
     def read(self, offset: int, out: np.ndarray) -> None:
         """Fill a contiguous array."""
         rest = out.reshape(-1).view(np.uint8).data
@@ -109,6 +150,11 @@ class ScratchFile:
         """Have the system read a range in the background. Its cache is not this process's memory."""
         if hasattr(os, "posix_fadvise"):
             os.posix_fadvise(self._file.fileno(), offset, size, os.POSIX_FADV_WILLNEED)
+
+    def evict(self, offset: int, size: int) -> None:
+        """Drop a range that has been read from the system's cache, so that the next one gets the same pages."""
+        if self._is_direct:
+            os.posix_fadvise(self._file.fileno(), offset, size, os.POSIX_FADV_DONTNEED)
 
     def close(self) -> None:
         """Free the disk space."""

@@ -19,7 +19,7 @@ import numpy as np
 from fastintrinsic.runtime.memory import MIB
 from fastintrinsic.runtime.threads import parallel_map
 from fastintrinsic.sequence.budget import Budget
-from fastintrinsic.sequence.scratch import ScratchFile, scratch_folder
+from fastintrinsic.sequence.scratch import ScratchFile, block_size, new_block, scratch_folder
 from fastintrinsic.sequence.stacks import Align, Collect, Shift, TileBuffers, runs
 from fastintrinsic.sequence.tiles import Box, Tile, TileJob
 
@@ -59,7 +59,7 @@ class FrameStore:
         self._writing: Future[np.ndarray] | None = None
 
     def _size(self, channels: int) -> int:
-        return self._length * self._offsets[-1] * channels * self._dtype.itemsize
+        return block_size(self._length * self._offsets[-1] * channels * self._dtype.itemsize)
 
     def _extent(self, group: _Group, number: int, slot: int, length: int) -> tuple[int, int]:
         """The offset in a group and the size, in bytes, of tile ``number`` of some of its frames."""
@@ -100,8 +100,8 @@ class FrameStore:
         size = self._size(channels)
         memory = self._shrink_to(self.budget.store_bytes(max(start - self._first, self._expected)) - size)
         if memory is None or memory.nbytes != size:
-            memory = np.empty(size, np.uint8)
-        elif self._resident and self.budget.resources.threads > 1:
+            memory = new_block(size)
+        elif self._resident:
             self._start_writing()  # It will have finished by the time that its memory is needed.
         self._held += size
         group = _Group(start, channels, memory)
@@ -129,7 +129,7 @@ class FrameStore:
         group.views = ()
 
         def write() -> np.ndarray:
-            file.write(group.offset, memory)
+            file.write_block(group.offset, memory)
             return memory
 
         self._writing = self._writer.submit(write)
@@ -210,24 +210,26 @@ class FrameStore:
         reads = [(*self._locate(start), row, length) for row, start, length in runs(positions, starts)]
         buffers = TileBuffers(len(positions), [part for _, part in parts], self.budget)
 
-        def prefetch(number: int) -> None:
+        def advise(advice: Callable[[ScratchFile, int, int], None], number: int) -> None:
             for group, slot, _, length in reads:
                 if self._file and group.memory is None:
                     offset, size = self._extent(group, number, slot, length)
-                    self._file.prefetch(group.offset + offset, size)
+                    advice(self._file, group.offset + offset, size)
 
         def reduce(turn: int) -> None:
             number, tile = parts[turn]
             frames = buffers.shaped(tile.padded)
             for group, slot, row, length in reads:
                 self._get(group, number, slot, tile.padded, frames[row : row + length])
+            if tile.core[1::2] == self._tiles[number].core[1::2]:  # Its last part.
+                advise(ScratchFile.evict, number)
             for later, _ in parts[turn + threads : turn + threads + 1]:
-                prefetch(later)
+                advise(ScratchFile.prefetch, later)
             for piece in job(frames, tile):
                 collect(piece)
 
         for number, _ in parts[:threads]:
-            prefetch(number)
+            advise(ScratchFile.prefetch, number)
         parallel_map(reduce, range(len(parts)), threads)
 
     def forget(self, before: int) -> None:
