@@ -68,20 +68,16 @@ class Budget:
             + threads * mapped.RESIDENT_BYTES * self.mapped
         )
 
-    def _tile(self, count: int, pixels: int) -> int:
+    def _reduction(self, count: int, pixels: int, threads: int) -> int:
+        """The tiles in the making, and one more that the store reads ahead."""
         channels, dtype = self.format.channels, self.format.dtype
-        samples, scratch = (
-            count * pixels * channels,
-            self.reducer.scratch_bytes((count, 1, pixels, channels), dtype),
-        )
-        total = samples * dtype.itemsize + scratch + self._planes(2 * self.reducer.planes(channels), pixels)
+        samples = count * pixels * channels
+        reading = samples * dtype.itemsize + min(MIB, count * self.format.nbytes) * self.decodes
+        reading += mapped.RESIDENT_BYTES * self.mapped
+        scratch = self.reducer.scratch_bytes((count, 1, pixels, channels), dtype)
+        fields = self._planes(2 * self.reducer.planes(channels), pixels)
         border = samples * 3 * working_dtype(dtype).itemsize * self.settings.align
-        return (
-            total
-            + border
-            + mapped.RESIDENT_BYTES * self.mapped
-            + min(MIB, count * self.format.nbytes) * self.decodes
-        )
+        return (threads + self.decodes) * reading + threads * (scratch + fields + border)
 
     @cached_property
     def _fields(self) -> int:
@@ -113,7 +109,7 @@ class Budget:
 
         ``gaps``: some gradients are unknown, which takes the iterative solver.
         """
-        reduction = self._fields + self._tile(count, self.grid.least_pixels)
+        reduction = self._fields + self._reduction(count, self.grid.least_pixels, 1)
         stages = self._decoding(1), reduction, self._integration(gaps=gaps)
         store = 2 * self.format.nbytes * self.decodes
         needed, memory = self._lasting(count) + max(stages) + store, self.resources.memory
@@ -147,7 +143,7 @@ class Budget:
     def store_bytes(self, count: int) -> int:
         """The memory that the frame store may take, for about ``count`` frames."""
         usable = int(self.resources.memory * _USABLE) - self._lasting(count)
-        tiles = self.resources.threads * self._tile(count, min(_TILE_PIXELS[0], self.format.pixels))
+        tiles = self._reduction(count, min(_TILE_PIXELS[0], self.format.pixels), self.resources.threads)
         beside = max(
             self._decoding(self.decoding_threads), self._fields + min(tiles, (usable - self._fields) * 3 // 4)
         )
@@ -164,11 +160,11 @@ class Budget:
         least = self.grid.least_pixels
         while (
             threads > 1
-            and threads * self._tile(count, max(least, min(_SLOW_TILE_PIXELS, frame // threads))) > room
+            and self._reduction(count, max(least, min(_SLOW_TILE_PIXELS, frame // threads)), threads) > room
         ):
             threads -= 1
         pixels = min(max(_CACHED_TILE_BYTES * frame // total, _TILE_PIXELS[0]), _TILE_PIXELS[1])
         pixels = min(wanted or pixels, frame if threads == 1 else frame // (2 * threads))
-        while pixels > least and threads * self._tile(count, pixels) > room:
+        while pixels > least and self._reduction(count, pixels, threads) > room:
             pixels = pixels * 7 // 8
         return max(pixels, least), threads

@@ -19,6 +19,7 @@ from fastintrinsic.ops.layers import divide_by_reflectance
 from fastintrinsic.ops.transfer import Transfer, from_linear, to_linear
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import stream_map
+from fastintrinsic.runtime.viewable import Viewable
 from fastintrinsic.sequence import result_file
 from fastintrinsic.sequence.decoding import conformed
 from fastintrinsic.sequence.frame_format import FrameFormat
@@ -45,7 +46,7 @@ class Illumination(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Decomposition:
+class Decomposition(Viewable):
     """A scene's reflectance, from which the illumination of any of its frames follows.
 
     Wherever a ``frame`` is asked for, it is an array encoded like the input, or the path of an image.

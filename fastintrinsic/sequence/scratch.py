@@ -1,8 +1,10 @@
 """The scratch file that holds decoded frames which do not fit in memory."""
 
 import errno
+import math
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import time
@@ -67,27 +69,37 @@ def block_size(size: int) -> int:
 
 
 def new_block(size: int) -> np.ndarray:
-    """Bytes that start on a page, as `ScratchFile.write_block` needs them."""
+    """Bytes that start on a page, as a `ScratchFile` needs them."""
     raw = np.empty(size + _PAGE, np.uint8)
     return raw[-raw.ctypes.data % _PAGE :][:size]
+
+
+def _open_direct(descriptor: int) -> int | None:
+    """A second descriptor that bypasses the system's cache, where the system and the file system allow one."""
+    try:
+        return (
+            os.open(f"/proc/self/fd/{descriptor}", os.O_RDWR | os.O_DIRECT)
+            if sys.platform == "linux"
+            else None
+        )
+    except OSError:
+        return None
 
 
 class ScratchFile:
     """Blocks in a file that has no name, so that the system frees it however the process ends.
 
-    Blocks go straight to the disk, past the system's cache. Filling that cache costs as much CPU as decoding, and
-    several times that in a virtual machine. A disk that proves slow, or cannot do so, gets the cache after all.
+    They go straight to the disk and back. Filling the system's cache would cost a third of the CPU that decoding does,
+    and ten times that in a virtual machine. A disk that proves slow gets the cache after all.
     """
 
     def __init__(self, folder: Path) -> None:
         self.capacity = usable_space(folder)
         self._folder, self._size = folder, 0
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        self._direct = _open_direct(self._file.fileno())
         self._lag = 0.0
         self._lock = threading.Lock()
-        if hasattr(os, "posix_fadvise"):  # `prefetch` knows better what is read next.
-            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
-        self._is_direct = hasattr(os, "O_DIRECT")
         self._released: dict[int, list[int]] = {}
 
     def allocate(self, size: int) -> int:
@@ -103,59 +115,46 @@ class ScratchFile:
         """Let a block be used again."""
         self._released.setdefault(size, []).append(offset)
 
-    def write(self, offset: int, array: np.ndarray) -> None:
-        """Write a contiguous array."""
-        rest = array.reshape(-1).view(np.uint8).data
+    def _transfer(self, offset: int, block: np.ndarray, *, write: bool) -> None:
+        rest = block.data
+        while rest:
+            if self._direct is not None and self._lag < _SLOW_SECONDS:
+                count = (os.pwritev if write else os.preadv)(self._direct, [rest], offset)
+            else:
+                with self._lock:
+                    self._file.seek(offset)
+                    count = self._file.write(rest) if write else self._file.readinto(rest)
+            if not count:
+                raise OSError(f"the scratch file in {self._folder} is shorter than what was written to it")
+            offset, rest = offset + count, rest[count:]
+
+    def write(self, offset: int, block: np.ndarray) -> None:
+        """Write a whole `new_block`."""
+        started = time.perf_counter()
         try:
-            with self._lock:
-                self._file.seek(offset)
-                while rest:
-                    rest = rest[self._file.write(rest) :]
+            self._transfer(offset, block, write=True)
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise ScratchFull(offset) from error
-            raise
+            if error.errno != errno.EINVAL or self._lag == math.inf:
+                raise
+            self._lag = math.inf  # The file system takes no direct writes after all.
+            self.write(offset, block)
+        if self._lag < _SLOW_SECONDS:
+            self._lag += time.perf_counter() - started - block.nbytes / _SLOW_BYTES_PER_SECOND
 
-    def write_block(self, offset: int, block: np.ndarray) -> None:
-        """Write a whole `new_block`. Nothing else may use the file meanwhile."""
-        if self._is_direct:
-            import fcntl
-
-            flags, started = fcntl.fcntl(self._file, fcntl.F_GETFL), time.perf_counter()
-            try:
-                fcntl.fcntl(self._file, fcntl.F_SETFL, flags | os.O_DIRECT)
-                self.write(offset, block)
-                self._lag += time.perf_counter() - started - block.nbytes / _SLOW_BYTES_PER_SECOND
-                self._is_direct = self._lag < _SLOW_SECONDS
-                return
-            except OSError:
-                self._is_direct = False
-            finally:
-                fcntl.fcntl(self._file, fcntl.F_SETFL, flags)
-        self.write(offset, block)
-
-    def read(self, offset: int, out: np.ndarray) -> None:
-        """Fill a contiguous array."""
-        rest = out.reshape(-1).view(np.uint8).data
-        with self._lock:
-            self._file.seek(offset)
-            while rest:
-                if not (count := self._file.readinto(rest)):
-                    raise OSError(
-                        f"the scratch file in {self._folder} is shorter than what was written to it"
-                    )
-                rest = rest[count:]
-
-    def prefetch(self, offset: int, size: int) -> None:
-        """Have the system read a range in the background. Its cache is not this process's memory."""
-        if hasattr(os, "posix_fadvise"):
-            os.posix_fadvise(self._file.fileno(), offset, size, os.POSIX_FADV_WILLNEED)
-
-    def evict(self, offset: int, size: int) -> None:
-        """Drop a range that has been read from the system's cache, so that the next one gets the same pages."""
-        if self._is_direct:
-            os.posix_fadvise(self._file.fileno(), offset, size, os.POSIX_FADV_DONTNEED)
+    def read(self, offset: int, size: int, block: np.ndarray | None = None) -> np.ndarray:
+        """Any range of bytes. The pages that hold it are read into ``block``, or into a new one."""
+        skipped = offset % _PAGE
+        block = (
+            new_block(block_size(skipped + size)) if block is None else block[: block_size(skipped + size)]
+        )
+        self._transfer(offset - skipped, block, write=False)
+        return block[skipped : skipped + size]
 
     def close(self) -> None:
         """Free the disk space."""
+        if self._direct is not None:
+            os.close(self._direct)
+        self._direct = None
         self._file.close()

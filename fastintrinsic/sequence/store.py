@@ -3,13 +3,13 @@
 Frames arrive one after another, but an estimator wants one tile of all of them. So the store cuts each frame
 into its tiles, halo included, and gathers a group of frames tile by tile: ``[tile][frame][row][column]``. A full
 group goes to disk in one write, on a thread of its own. A tile of the whole sequence is then one long read from
-each group, straight into the array that the estimator gets, and the system fetches it while earlier tiles are
-being reduced.
+each group, and one more thread than reduces tiles reads them, so that the disk and the cores are both kept busy.
 """
 
 import bisect
 import itertools
 import math
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastintrinsic.runtime.memory import MIB
-from fastintrinsic.runtime.threads import parallel_map
+from fastintrinsic.runtime.threads import MAX_THREADS, parallel_map
 from fastintrinsic.sequence.budget import Budget
 from fastintrinsic.sequence.scratch import ScratchFile, block_size, new_block, scratch_folder
 from fastintrinsic.sequence.stacks import Align, Collect, Shift, TileBuffers, runs
-from fastintrinsic.sequence.tiles import Box, Tile, TileJob
+from fastintrinsic.sequence.tiles import Tile, TileJob
 
 _READ_BYTES = MIB  # A read this long runs near a disk's full speed, and a longer one needs larger groups.
 
@@ -53,10 +53,15 @@ class FrameStore:
         self._length = math.ceil(count / math.ceil(count / max(longest, 1)))
         self._groups: list[_Group] = []
         self._resident: list[_Group] = []
-        self._first = self._held = 0
+        self._first = self._end = self._held = 0
         self._file: ScratchFile | None = None
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[np.ndarray] | None = None
+
+    @property
+    def _allowance(self) -> int:
+        """The memory that groups may take. It shrinks as frames come, since their tiles will need more."""
+        return self.budget.store_bytes(max(self._end - self._first, self._expected))
 
     def _size(self, channels: int) -> int:
         return block_size(self._length * self._offsets[-1] * channels * self._dtype.itemsize)
@@ -66,13 +71,13 @@ class FrameStore:
         pixel, pixels = group.channels * self._dtype.itemsize, self._tiles[number].padded.pixels
         return (self._length * self._offsets[number] + slot * pixels) * pixel, length * pixels * pixel
 
-    def _views(self, group: _Group) -> list[np.ndarray]:
+    def _views(self, memory: np.ndarray, group: _Group) -> list[np.ndarray]:
         """Each tile of a group that is in memory, as ``(frames, rows, columns, C)``."""
         return [
             np.ndarray(
                 (self._length, *tile.padded.shape, group.channels),
                 self._dtype,
-                group.memory,
+                memory,
                 self._extent(group, number, 0, 0)[0],
             )
             for number, tile in enumerate(self._tiles)
@@ -88,24 +93,25 @@ class FrameStore:
                 or group.filled == self._length
                 or group.channels < frames.shape[3]
             ):
-                group = self._open_group(group)
+                group = self._open_group()
             length = min(len(frames), self._length - group.filled)
             self._put(group, group.filled, frames[:length])
             group.filled += length
+            self._end += length
             frames = frames[length:]
 
-    def _open_group(self, last: _Group | None) -> _Group:
+    def _open_group(self) -> _Group:
         """Start a group in new memory if the budget has room, or else in that of one which has gone to disk."""
-        start, channels = last.start + last.filled if last else 0, self.budget.format.channels
+        channels = self.budget.format.channels
         size = self._size(channels)
-        memory = self._shrink_to(self.budget.store_bytes(max(start - self._first, self._expected)) - size)
+        memory = self._shrink_to(self._allowance - size)
         if memory is None or memory.nbytes != size:
             memory = new_block(size)
         elif self._resident:
             self._start_writing()  # It will have finished by the time that its memory is needed.
         self._held += size
-        group = _Group(start, channels, memory)
-        group.views = self._views(group)
+        group = _Group(self._end, channels, memory)
+        group.views = self._views(memory, group)
         self._groups.append(group)
         self._resident.append(group)
         return group
@@ -129,7 +135,7 @@ class FrameStore:
         group.views = ()
 
         def write() -> np.ndarray:
-            file.write_block(group.offset, memory)
+            file.write(group.offset, memory)
             return memory
 
         self._writing = self._writer.submit(write)
@@ -144,33 +150,21 @@ class FrameStore:
     def settle(self) -> None:
         """Finish writing, and leave room for tiles. Frames can be read after this."""
         self._finish_writing()
-        last = self._groups[-1]
-        self._shrink_to(self.budget.store_bytes(last.start + last.filled - self._first))
+        self._shrink_to(self._allowance)
 
     def _put(self, group: _Group, slot: int, frames: np.ndarray) -> None:
         frames, slots = frames[..., : group.channels], slice(slot, slot + len(frames))
-        if group.memory is not None:
-            for view, window in zip(group.views, self._windows, strict=True):
-                view[slots] = frames[window]
-            return
-        assert self._file
-        for number, window in enumerate(self._windows):
-            self._file.write(
-                group.offset + self._extent(group, number, slot, 1)[0], np.ascontiguousarray(frames[window])
-            )
+        for view, window in zip(group.views, self._windows, strict=True):
+            view[slots] = frames[window]
 
-    def _get(self, group: _Group, number: int, slot: int, box: Box, out: np.ndarray) -> None:
-        """Fill ``out`` with the part ``box`` of tile ``number`` of the frames from ``slot`` on."""
-        padded = self._tiles[number].padded
-        if group.memory is not None:
-            stored = group.views[number][slot : slot + len(out)]
-        else:
-            assert self._file
-            shape = len(out), *padded.shape, group.channels
-            stored = out if out.shape == shape and out.flags.c_contiguous else np.empty(shape, self._dtype)
-            self._file.read(group.offset + self._extent(group, number, slot, 1)[0], stored)
-        if stored is not out:
-            out[...] = stored[:, *box.within(padded)]
+    def _get(self, group: _Group, number: int, slot: int, length: int) -> np.ndarray:
+        """Tile ``number`` of ``length`` frames from ``slot`` on."""
+        if group.views:
+            return group.views[number][slot : slot + length]
+        assert self._file
+        offset, size = self._extent(group, number, slot, length)
+        stored = self._file.read(group.offset + offset, size).view(self._dtype)
+        return stored.reshape(length, *self._tiles[number].padded.shape, group.channels)
 
     def _locate(self, position: int) -> tuple[_Group, int]:
         group = self._groups[bisect.bisect(self._groups, position, key=lambda each: each.start) - 1]
@@ -181,11 +175,13 @@ class FrameStore:
         (group, slot), whole = self._locate(position), self.budget.grid.frame
         frame = np.empty((*whole.shape, self.budget.format.channels), self._dtype)
         for number, tile in enumerate(self._tiles):
-            self._get(group, number, slot, tile.core, frame[None, *tile.core.within(whole)])
+            frame[tile.core.within(whole)] = self._get(group, number, slot, 1)[
+                0, *tile.core.within(tile.padded)
+            ]
         return frame
 
     def align(self, align: Align, positions: np.ndarray, advance: Callable[[int], None]) -> list[Shift]:
-        """See `Stack`. Each frame is written back to its place."""
+        """See `Stack`. A group that is on disk is read whole, changed and written back."""
 
         def rewrite(position: int) -> Shift:
             frame, shift = align(self.frame(position))
@@ -194,13 +190,28 @@ class FrameStore:
             advance(1)
             return shift
 
-        return parallel_map(rewrite, positions.tolist(), self.budget.decoding_threads)
+        shifts, block = [], None
+        if self._file:
+            size = self._size(self.budget.format.channels)
+            self._shrink_to(self._allowance - size)
+            block = new_block(size)
+        for group, members in itertools.groupby(
+            positions.tolist(), lambda position: self._locate(position)[0]
+        ):
+            file = self._file if group.memory is None else None
+            if file:
+                stored = file.read(group.offset, self._size(group.channels), block)
+                group.views = self._views(stored, group)
+            shifts += parallel_map(rewrite, members, self.budget.decoding_threads)
+            if file:
+                file.write(group.offset, stored)
+                group.views = ()
+        return shifts
 
     def map_tiles(self, job: TileJob, positions: np.ndarray, collect: Collect) -> None:
         """See `Stack`. If more frames came than were expected, the stored tiles are reduced in parts."""
-        pixels, threads = self.budget.tiling(
-            len(positions), self._held, max(tile.padded.pixels for tile in self._tiles)
-        )
+        stored_pixels = max(tile.padded.pixels for tile in self._tiles)
+        pixels, threads = self.budget.tiling(len(positions), self._held, stored_pixels)
         parts = [
             (number, part)
             for number, tile in enumerate(self._tiles)
@@ -208,29 +219,21 @@ class FrameStore:
         ]
         starts = np.array([group.start for group in self._groups])
         reads = [(*self._locate(start), row, length) for row, start, length in runs(positions, starts)]
-        buffers = TileBuffers(len(positions), [part for _, part in parts], self.budget)
+        buffers, cores = (
+            TileBuffers(len(positions), [part for _, part in parts], self.budget),
+            threading.Semaphore(threads),
+        )
 
-        def advise(advice: Callable[[ScratchFile, int, int], None], number: int) -> None:
-            for group, slot, _, length in reads:
-                if self._file and group.memory is None:
-                    offset, size = self._extent(group, number, slot, length)
-                    advice(self._file, group.offset + offset, size)
-
-        def reduce(turn: int) -> None:
-            number, tile = parts[turn]
-            frames = buffers.shaped(tile.padded)
+        def reduce(part: tuple[int, Tile]) -> None:
+            number, tile = part
+            frames, window = buffers.shaped(tile.padded), tile.padded.within(self._tiles[number].padded)
             for group, slot, row, length in reads:
-                self._get(group, number, slot, tile.padded, frames[row : row + length])
-            if tile.core[1::2] == self._tiles[number].core[1::2]:  # Its last part.
-                advise(ScratchFile.evict, number)
-            for later, _ in parts[turn + threads : turn + threads + 1]:
-                advise(ScratchFile.prefetch, later)
-            for piece in job(frames, tile):
-                collect(piece)
+                frames[row : row + length] = self._get(group, number, slot, length)[:, *window]
+            with cores:
+                for piece in job(frames, tile):
+                    collect(piece)
 
-        for number, _ in parts[:threads]:
-            advise(ScratchFile.prefetch, number)
-        parallel_map(reduce, range(len(parts)), threads)
+        parallel_map(reduce, parts, min(threads + (self._file is not None), MAX_THREADS))
 
     def forget(self, before: int) -> None:
         """Free the groups whose frames all lie before a position. The last one stays, to go on from."""
