@@ -97,6 +97,11 @@ def _refine(template: np.ndarray, patches: np.ndarray, start: np.ndarray) -> np.
     return position - 1 if agreement(window, centre) > _LEAST_AGREEMENT else None
 
 
+def template_frames(count: int) -> list[int]:
+    """The frames that an `Aligner` reads."""
+    return np.unique(np.linspace(0, count - 1, _TEMPLATE_FRAMES).astype(int)).tolist()
+
+
 class Aligner:
     """Aligns frames with the first of the ``count`` that ``read(index)`` gives as ``(H, W, C)`` arrays."""
 
@@ -114,7 +119,7 @@ class Aligner:
             for size in first.shape[:2]
         )
         self._corners = np.stack(np.meshgrid(rows, columns, indexing="ij"), -1).reshape(-1, 2).astype(int)
-        others = np.unique(np.linspace(0, count - 1, _TEMPLATE_FRAMES).astype(int))[1:].tolist()
+        others = template_frames(count)[1:]
         if self._build(first, map(read, others)) < len(others) / 2:
             # The first frame is a poor guide (dusk, fog), so one from the middle seeds the template.
             self._build(read(others.pop(len(others) // 2)), map(read, others))

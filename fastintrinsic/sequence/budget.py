@@ -16,8 +16,9 @@ from fastintrinsic.sequence import gauge
 from fastintrinsic.sequence.decoding import batch_length
 from fastintrinsic.sequence.estimators import Estimator, Reducer
 from fastintrinsic.sequence.frame_format import FrameFormat
-from fastintrinsic.sequence.record import PREVIEW_SIDE, PREVIEWS
+from fastintrinsic.sequence.record import PREVIEWS
 from fastintrinsic.sequence.settings import Resources, Settings
+from fastintrinsic.sequence.survey import preview_step
 from fastintrinsic.sequence.tiles import Box, Grid, Tile
 
 _USABLE = 0.9  # The rest is for Python's objects, and for what the allocator cannot reuse.
@@ -94,7 +95,7 @@ class Budget:
         return self._fields + results + max(solver, min(MIB, 64 * self.format.nbytes))
 
     def _lasting(self, count: int) -> int:
-        previews = min(count, PREVIEWS) * self.format.nbytes * min(1, PREVIEW_SIDE**2 / self.format.pixels)
+        previews = min(count, PREVIEWS) * self.format.nbytes / preview_step(self.format.shape) ** 2
         samples = min(count, gauge.FRAMES) * self.format.nbytes * min(1, gauge.PIXELS / self.format.pixels)
         mask = (5 * self.format.pixels + self.format.nbytes) * (self.settings.mask is not None)
         beside = (

@@ -50,6 +50,11 @@ class _Views:
         return bool(max(shake) < np.inf and 2.5 * np.mean(shake) < jump)
 
 
+def probes(count: int) -> list[int]:
+    """The frames that `find_moves` reads of a steady sequence."""
+    return np.linspace(0, count - 1, min(count // 16 + 4, _MOST_PROBES)).astype(int).tolist()
+
+
 def find_moves(read: Callable[[int], np.ndarray], count: int, mask: np.ndarray | None = None) -> list[int]:
     """The first frame after each lasting move, among the ``count`` ``(H, W, C)`` frames of ``read(index)``.
 
@@ -58,8 +63,7 @@ def find_moves(read: Callable[[int], np.ndarray], count: int, mask: np.ndarray |
     if count < 2 * _WITNESSES or min((first := read(0)).shape[:2]) < _SMALLEST_SIDE:
         return []
     views = _Views(read, count, mask, first.shape)
-    probes = np.linspace(0, count - 1, min(count // 16 + 4, _MOST_PROBES)).astype(int).tolist()
-    textured = (index for index in probes if views.spectrum(index).any())
+    textured = (index for index in probes(count) if views.spectrum(index).any())
     intervals = {pair: views.distance(*pair) for pair in itertools.pairwise(textured)}
     steps = [step for step in intervals.values() if step < np.inf]
     shake = sorted(steps)[(len(steps) - 1) // 3] if len(steps) > 1 else 0

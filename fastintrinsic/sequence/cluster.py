@@ -20,12 +20,13 @@ from fastintrinsic.io.chunked import ChunkedSource
 from fastintrinsic.io.picture import Picture
 from fastintrinsic.runtime.memory import MIB
 from fastintrinsic.runtime.progress import progress_bar
+from fastintrinsic.sequence.alignment import shift_frame
 from fastintrinsic.sequence.budget import Budget
 from fastintrinsic.sequence.decoding import check_mask, summarize
 from fastintrinsic.sequence.estimators import Reducer
 from fastintrinsic.sequence.frame_format import FrameFormat
 from fastintrinsic.sequence.settings import Resources, Settings
-from fastintrinsic.sequence.stacks import Align, Collect, Shift
+from fastintrinsic.sequence.stacks import Align, Collect, Shift, Stack
 from fastintrinsic.sequence.survey import Survey, preview, preview_stride
 from fastintrinsic.sequence.tiles import Box, Piece, TileJob
 
@@ -46,11 +47,8 @@ def _find_shifts(align: Align, positions: set[int], frames: np.ndarray, start: i
 
 
 def _apply_shifts(frames: np.ndarray, shifts: dict[int, Shift], block_info: Any) -> np.ndarray:
-    from fastintrinsic.sequence.alignment import shift_frame
-
     start = block_info[0]["array-location"][0][0]
-    moved = ((frame, shifts.get(position)) for position, frame in enumerate(frames, start))
-    return np.stack([frame if shift is None else shift_frame(frame, shift) for frame, shift in moved])
+    return np.stack([shift_frame(frame, shifts.get(at)) for at, frame in enumerate(frames, start)])
 
 
 def _reduce_tile(
@@ -67,7 +65,7 @@ def _edges(sizes: tuple[int, ...]) -> list[int]:
     return list(itertools.accumulate(sizes, initial=0))
 
 
-class ClusterStack:
+class ClusterStack(Stack):
     """A `Stack` over a chunked array, computed by ``client``'s workers."""
 
     def __init__(
@@ -85,6 +83,7 @@ class ClusterStack:
         self.budget.spare(len(array))
         self._array = (array if array.ndim == 4 else array[..., None]).astype(format_.dtype)
         self._client, self._indices = client, source.indices or range(0)
+        self._expected: dict[int, tuple[Any, int]] = {}
         threads = max(sum(client.nthreads().values()), 1)
         self._task_bytes = min(
             _TASK_BYTES, array.nbytes // (_TASKS_PER_THREAD * threads), resources.memory // 8
@@ -131,9 +130,23 @@ class ClusterStack:
         )
         return survey
 
+    def expect(self, positions: np.ndarray) -> None:
+        """See `Stack`. One frame can cost a pass over every chunk, so they are gathered in one, on the workers."""
+        positions = np.unique(positions)
+        length = max(1, self._task_bytes // self.budget.format.nbytes)
+        gathered = self._client.persist(self._array[positions].rechunk((length, -1, -1, -1), method="tasks"))
+        futures = sorted(futures_of(gathered), key=lambda future: future.key)
+        self._expected = {
+            at: (futures[row // length], row % length) for row, at in enumerate(positions.tolist())
+        }
+        self._fetch = functools.lru_cache(maxsize=1)(lambda future: future.result())
+
     def frame(self, position: int) -> np.ndarray:
         """See `Stack`."""
-        return self._client.compute(self._array[position]).result()
+        if position not in self._expected:
+            return self._client.compute(self._array[position]).result()
+        future, row = self._expected[position]
+        return self._fetch(future)[row]
 
     def align(self, align: Align, positions: np.ndarray, advance: Callable[[int], None]) -> list[Shift]:
         """See `Stack`."""

@@ -19,7 +19,7 @@ from fastintrinsic.sequence.decoding import Decoder
 from fastintrinsic.sequence.estimators import METHODS, Estimator, Fields
 from fastintrinsic.sequence.ingest import Ingested
 from fastintrinsic.sequence.settings import Resources, Settings
-from fastintrinsic.sequence.stacks import Align, Collect, Shift
+from fastintrinsic.sequence.stacks import Align, Collect, Shift, Stack
 from fastintrinsic.sequence.survey import Survey
 from fastintrinsic.sequence.tiles import Piece, TileJob
 
@@ -57,7 +57,7 @@ class _Fetching:
             return load_cuda().download(self.array[index])
 
 
-class GpuStack:
+class GpuStack(Stack):
     """A `Stack` of frames that stay on the GPU."""
 
     def __init__(self, array: Any, budget: Budget) -> None:

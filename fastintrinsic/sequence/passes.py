@@ -11,10 +11,11 @@ from fastintrinsic.io.sources import FrameRef, FrameSource
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.memory import format_size
 from fastintrinsic.runtime.threads import stream_map
+from fastintrinsic.sequence.alignment import shift_frame
 from fastintrinsic.sequence.budget import Budget
 from fastintrinsic.sequence.decoding import conformed
 from fastintrinsic.sequence.scratch import ScratchFull, scratch_folder
-from fastintrinsic.sequence.stacks import Align, Collect, Shift
+from fastintrinsic.sequence.stacks import Align, Collect, Shift, Stack
 from fastintrinsic.sequence.store import FrameStore
 from fastintrinsic.sequence.tiles import Tile, TileJob
 
@@ -55,7 +56,7 @@ def announce_passes(budget: Budget, count: int, capacity: int) -> None:
     )
 
 
-class RereadStack:
+class RereadStack(Stack):
     """A `Stack` that keeps nothing between passes. ``capacity`` is the bytes that the scratch disk can take."""
 
     def __init__(self, source: FrameSource, budget: Budget, capacity: int) -> None:
@@ -69,11 +70,7 @@ class RereadStack:
         frame = conformed(reference.load(), reference.name, budget.format, budget.settings)
         if frame.shape[2] != budget.format.channels:
             frame = np.repeat(frame, budget.format.channels, axis=2)
-        if (shift := self._shifts.get(position)) is None:
-            return frame
-        from fastintrinsic.sequence.alignment import shift_frame
-
-        return shift_frame(frame, shift)
+        return shift_frame(frame, self._shifts.get(position))
 
     def _seek(self, position: int) -> tuple[int, FrameRef]:
         """Sources can only be read forward, so going back starts again."""

@@ -9,13 +9,14 @@ import numpy as np
 from fastintrinsic.ops.domain import Domain, resolve_domain
 from fastintrinsic.runtime.memory import MIB, release_freed_memory
 from fastintrinsic.runtime.progress import progress_bar
-from fastintrinsic.sequence.camera_moves import find_moves
+from fastintrinsic.sequence import alignment, camera_moves
 from fastintrinsic.sequence.estimators import METHODS, Estimator
 from fastintrinsic.sequence.gauge import Gauge, has_gaps
 from fastintrinsic.sequence.ingest import Ingested
 from fastintrinsic.sequence.record import Report
 from fastintrinsic.sequence.result import Decomposition
 from fastintrinsic.sequence.settings import Settings
+from fastintrinsic.sequence.stacks import Stack
 from fastintrinsic.sequence.tiles import Mosaic, Piece, Probe, TileJob
 
 
@@ -61,65 +62,68 @@ def reduce_over_time(
     return mosaic
 
 
-def _reader(sequence: Ingested, positions: np.ndarray) -> tuple[Callable[[int], np.ndarray], int]:
-    return lambda row: sequence.stack.frame(int(positions[row])), len(positions)
+def _reader(stack: Stack, positions: np.ndarray, expected: list[int]) -> Callable[[int], np.ndarray]:
+    stack.expect(positions[expected])
+    return lambda row: stack.frame(int(positions[row]))
 
 
-def _find_moves(sequence: Ingested, report: Report, rows: np.ndarray) -> list[tuple[int, str]]:
-    budget, frames = sequence.budget, _reader(sequence, rows + sequence.survey.start)
-    moved = rows[find_moves(*frames, budget.settings.mask)]
-    return [(int(report.indices[row]), report.names[row]) for row in moved]
+def _find_moves(sequence: Ingested, report: Report) -> Report:
+    rows = np.flatnonzero(report.used)
+    read = _reader(sequence.stack, rows + sequence.survey.start, camera_moves.probes(len(rows)))
+    moved = rows[camera_moves.find_moves(read, len(rows), sequence.budget.settings.mask)]
+    return dataclasses.replace(report, moves=[(int(report.indices[row]), report.names[row]) for row in moved])
 
 
-def _align(sequence: Ingested, positions: np.ndarray) -> np.ndarray:
-    """Align the frames that an earlier window has not, and return the box of real pixels of each."""
-    from fastintrinsic.sequence import alignment
-
-    budget, shifts = sequence.budget, sequence.survey.shifts
-    aligner = alignment.Aligner(*_reader(sequence, positions), budget.settings.mask)
-    fresh = [position for position in positions.tolist() if position not in shifts]
+def _align(sequence: Ingested, report: Report) -> Report:
+    """Align the used frames that an earlier window has not."""
+    survey, budget = sequence.survey, sequence.budget
+    positions = np.flatnonzero(report.used) + survey.start
+    read = _reader(sequence.stack, positions, alignment.template_frames(len(positions)))
+    aligner = alignment.Aligner(read, len(positions), budget.settings.mask)
+    fresh = [position for position in positions.tolist() if position not in survey.shifts]
     with progress_bar("Aligning", len(fresh), "frames", budget.resources.progress) as advance:
-        shifts.update(
+        survey.shifts.update(
             zip(fresh, sequence.stack.align(aligner.align, np.array(fresh, int), advance), strict=True)
         )
-    return np.array(
-        [alignment.valid_region(budget.format.shape, shifts[each] or (0, 0)) for each in positions.tolist()]
-    )
+    shifts = [
+        survey.shifts.get(position) or (math.nan, math.nan) for position in range(survey.start, survey.end)
+    ]
+    return dataclasses.replace(report, shifts=np.array(shifts, float))
 
 
-def reconstruct(sequence: Ingested, report: Report | None = None) -> Decomposition:
-    """Decompose the frames that the survey covers. A ``report`` brings verdicts in place of screening's."""
-    survey, budget = sequence.survey, sequence.budget
-    settings, format_, estimator, threads = (
-        budget.settings,
-        budget.format,
-        budget.reducer,
-        budget.resources.threads,
-    )
-    assert isinstance(estimator, Estimator)
-
-    report = report or survey.report(screen=settings.screen)
-    rows = np.flatnonzero(report.used)
-    positions, seen = rows + survey.start, None
-    if settings.screen or settings.align:
-        report = dataclasses.replace(report, moves=_find_moves(sequence, report, rows))
-    if settings.align:
-        seen = _align(sequence, positions)
-        shifts = [survey.shifts.get(survey.start + row) or (math.nan, math.nan) for row in range(len(survey))]
-        report = dataclasses.replace(report, shifts=np.array(shifts, float))
-
+def _estimate(sequence: Ingested, report: Report) -> tuple[np.ndarray, np.ndarray, Domain]:
+    """The paper's steps: the median of the derivatives, and its integral. Then the free constants are fixed."""
+    survey, budget, rows, seen = sequence.survey, sequence.budget, np.flatnonzero(report.used), None
+    settings, format_, threads = budget.settings, budget.format, budget.resources.threads
+    assert isinstance(budget.reducer, Estimator)
+    if report.shifts is not None:
+        seen = np.array(
+            [alignment.valid_region(format_.shape, shift) for shift in np.nan_to_num(report.shifts[rows])]
+        )
     domain = resolve_domain(
         settings.model, format_.transfer, settings.floor, format_.dtype, lambda: survey.scales[rows]
     )
     gauge = Gauge(budget.grid.frame.shape, survey.summaries[rows], settings.mask)
-    mosaic = reduce_over_time(sequence, positions, domain, gauge.probe, seen)
-    gaps = (
-        mosaic.fields if (format_.dtype.kind == "f" or settings.align) and has_gaps(mosaic.fields) else None
-    )
-    if gaps:
+
+    mosaic = reduce_over_time(sequence, rows + survey.start, domain, gauge.probe, seen)
+    if gaps := (format_.dtype.kind == "f" or settings.align) and has_gaps(mosaic.fields):
         budget.spare(len(survey), gaps=True)
-    levels, confidence = estimator.integrate(mosaic.fields, settings.mask, threads)
-    reflectance = gauge.to_reflectance(levels, mosaic.samples, domain, gaps, threads).reshape(format_.shape)
+    levels, confidence = budget.reducer.integrate(mosaic.fields, settings.mask, threads)
+    reflectance = gauge.to_reflectance(
+        levels, mosaic.samples, domain, mosaic.fields if gaps else None, threads
+    )
+    return reflectance.reshape(format_.shape), confidence, domain
+
+
+def reconstruct(sequence: Ingested, report: Report | None = None) -> Decomposition:
+    """Decompose the frames that the survey covers. A ``report`` brings verdicts in place of screening's."""
+    settings, format_ = sequence.budget.settings, sequence.budget.format
+    report = report or sequence.survey.report(screen=settings.screen)
+    if settings.screen or settings.align:
+        report = _find_moves(sequence, report)
+    if settings.align:
+        report = _align(sequence, report)
+    reflectance, confidence, domain = _estimate(sequence, report)
     source = sequence.source if sequence.source.repeatable else None
     return Decomposition(
         reflectance, confidence, format_.transfer, domain.floor, format_.dtype, settings, report, source

@@ -21,6 +21,7 @@ from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import stream_map
 from fastintrinsic.runtime.viewable import Viewable
 from fastintrinsic.sequence import result_file
+from fastintrinsic.sequence.alignment import Aligner, shift_frame
 from fastintrinsic.sequence.decoding import conformed
 from fastintrinsic.sequence.frame_format import FrameFormat
 from fastintrinsic.sequence.record import Report
@@ -135,9 +136,7 @@ class Decomposition(Viewable):
         result_file.write(path, self.__getstate__())
 
     @functools.cached_property
-    def _aligner(self) -> Any:
-        from fastintrinsic.sequence.alignment import Aligner
-
+    def _aligner(self) -> Aligner:
         return Aligner(lambda _: np.atleast_3d(self.image()), 1, self.settings.mask)
 
     def _prepare(self, picture: Picture, name: str, shift: np.ndarray | None) -> np.ndarray:
@@ -150,8 +149,6 @@ class Decomposition(Viewable):
         if frame.shape[2] < format_.channels:
             frame = np.repeat(frame, format_.channels, axis=2)
         if shift is not None:
-            from fastintrinsic.sequence.alignment import shift_frame
-
             frame = shift_frame(frame, tuple(shift))
         elif self.settings.align:
             frame = self._aligner.align(frame)[0]

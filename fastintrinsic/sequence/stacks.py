@@ -26,6 +26,9 @@ class Stack(Protocol):
     budget: Budget
     """The owner replaces it when colour frames join grey ones."""
 
+    def expect(self, positions: np.ndarray) -> None:
+        """A hint that these whole frames will be asked for, for a stack that fetches several as cheaply as one."""
+
     def frame(self, position: int) -> np.ndarray:
         """One whole ``(H, W, C)`` frame."""
 
@@ -65,7 +68,7 @@ class TileBuffers(threading.local):
         )
 
 
-class ArrayStack:
+class ArrayStack(Stack):
     """An array in memory, whose tiles are views, or a memory-mapped one, whose pages are released as they are read."""
 
     def __init__(self, array: np.ndarray, budget: Budget) -> None:

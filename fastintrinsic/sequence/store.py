@@ -20,10 +20,11 @@ from fastintrinsic.runtime.memory import MIB
 from fastintrinsic.runtime.threads import MAX_THREADS, parallel_map
 from fastintrinsic.sequence.budget import Budget
 from fastintrinsic.sequence.scratch import ScratchFile, block_size, new_block, scratch_folder
-from fastintrinsic.sequence.stacks import Align, Collect, Shift, TileBuffers, runs
+from fastintrinsic.sequence.stacks import Align, Collect, Shift, Stack, TileBuffers, runs
 from fastintrinsic.sequence.tiles import Tile, TileJob
 
 _READ_BYTES = MIB  # A read this long runs near a disk's full speed, and a longer one needs larger groups.
+_SHORT_READS = 4  # In flight together, since a short read is mostly waiting.
 
 
 @dataclass(eq=False)
@@ -38,7 +39,7 @@ class _Group:
     views: Sequence[np.ndarray] = ()
 
 
-class FrameStore:
+class FrameStore(Stack):
     """A `Stack` that frames are appended to. It holds the given ``tiles`` of about ``count`` frames."""
 
     def __init__(self, budget: Budget, tiles: list[Tile], count: int) -> None:
@@ -174,10 +175,12 @@ class FrameStore:
         """See `Stack`."""
         (group, slot), whole = self._locate(position), self.budget.grid.frame
         frame = np.empty((*whole.shape, self.budget.format.channels), self._dtype)
-        for number, tile in enumerate(self._tiles):
-            frame[tile.core.within(whole)] = self._get(group, number, slot, 1)[
-                0, *tile.core.within(tile.padded)
-            ]
+
+        def fill(number: int) -> None:
+            core, padded = self._tiles[number]
+            frame[core.within(whole)] = self._get(group, number, slot, 1)[0, *core.within(padded)]
+
+        parallel_map(fill, range(len(self._tiles)), 1 if group.views else _SHORT_READS)
         return frame
 
     def align(self, align: Align, positions: np.ndarray, advance: Callable[[int], None]) -> list[Shift]:

@@ -10,9 +10,14 @@ from fastintrinsic.sequence.decoding import Batch
 from fastintrinsic.sequence.record import PREVIEW_SIDE, PREVIEWS, Report
 
 
+def preview_step(shape: tuple[int, ...]) -> int:
+    """How many pixels of a frame, along each axis, make one of its preview."""
+    return -(-max(shape[:2]) // PREVIEW_SIDE)
+
+
 def preview(frame: np.ndarray) -> np.ndarray:
     """A small copy of a frame."""
-    step = -(-max(frame.shape[:2]) // PREVIEW_SIDE)
+    step = preview_step(frame.shape)
     return frame[::step, ::step].copy()
 
 
