@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastintrinsic.kernels.vectors import lanes, load_first, load_lanes, mask_bits, splat, store, store_first
+from fastintrinsic.kernels.vectors import VECTOR_BYTES, lanes, load_first, load_lanes, mask_bits, splat, store, store_first
 from fastintrinsic.runtime.jit import inline, kernel
 
 SLOTS = 4  # Channels that are summed at once.
+_BLOCK = VECTOR_BYTES  # Values of a row that are summed at once: four registers of float32.
 
 
 class Taps(NamedTuple):
@@ -21,13 +22,19 @@ class Taps(NamedTuple):
 @inline
 def _mix_rows(source: np.ndarray, taps: Taps, row: int, mixed: np.ndarray) -> bool:
     size, flaws = source.shape[1], np.uint64(0)
-    first, last = taps.starts[row], taps.starts[row + 1]
-    for k in range(0, size, lanes(source)):
-        value = splat(0, source)
+    first, last = np.uint64(taps.starts[row]), np.uint64(taps.starts[row + 1])
+    whole = size - size % _BLOCK
+    for k in range(0, whole, _BLOCK):
+        block = load_lanes(source, (taps.indices[first], k), _BLOCK) * taps.weights[first]
+        for tap in range(first + np.uint64(1), last):
+            block += load_lanes(source, (taps.indices[tap], k), _BLOCK) * taps.weights[tap]
+        flaws |= mask_bits(block - block != 0)
+        store(mixed, k, block)
+    for k in range(whole, size):
+        mixed[k] = 0
         for tap in range(first, last):
-            value += load_first(source, (taps.indices[tap], k), size - k) * taps.weights[tap]
-        flaws |= mask_bits(value - value != 0)
-        store_first(mixed, k, value, size - k)
+            mixed[k] += source[taps.indices[tap], k] * taps.weights[tap]
+        flaws |= np.uint64(not np.isfinite(mixed[k]))
     return flaws == 0
 
 

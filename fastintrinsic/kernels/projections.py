@@ -57,6 +57,14 @@ def margin(grid: Grid, row: Any) -> Any:
 
 
 @formula
+def is_on_panel(grid: Grid, row: float, column: float) -> bool:
+    """Whether `position` found a place: not for NaN, nor in the half of the sphere that a fisheye does not see."""
+    if grid.kind == FISHEYE and not contains(grid, row, column):
+        return False
+    return -1 < row < grid.rows and -1 < column < grid.columns
+
+
+@formula
 def _rim_angle(kind: int) -> float:
     return 0.5 if kind == FISHEYE else 1.0
 

@@ -209,9 +209,7 @@ class EnvironmentMap:
         directions = real_array(directions, "directions")
         if directions.shape[-1:] != (3,):
             raise InputError(f"directions has shape {directions.shape}: give (..., 3)")
-        values, found = resampling.sample(self._raster, directions.reshape(-1, 3), threads)
-        if not found.all():
-            values[~found] = np.nan
+        values = resampling.sample(self._raster, directions.reshape(-1, 3), threads)
         return values.reshape(directions.shape[:-1] + self.data.shape[2:])
 
     def sun(self) -> lighting.Sun:

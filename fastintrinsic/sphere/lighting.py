@@ -98,8 +98,9 @@ def _level_around(grey: Raster, centre: np.ndarray, radius: float) -> float:
     circle = (
         math.cos(radius) * centre + math.sin(radius) * np.stack([np.cos(turns), np.sin(turns)], -1) @ across
     )
-    values, found = sample(grey, circle, 1)
-    return max(float(np.sort(values[found])[int(_SKY_QUANTILE * found.sum())]), 0.0) if found.any() else 0.0
+    values = np.sort(sample(grey, circle, 1))
+    found = np.count_nonzero(values == values)
+    return max(values.item(int(_SKY_QUANTILE * found)), 0.0) if found else 0.0
 
 
 def _light(grey: Raster) -> tuple[np.ndarray, np.ndarray, float]:

@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastintrinsic.kernels.luminance import weigh_channels
-from fastintrinsic.ops.arrays import kernel_input
-from fastintrinsic.ops.transfer import REC709_LUMINANCE
+from fastintrinsic.ops.luminance import luminance
 from fastintrinsic.sphere.projections import Geometry
 
 
@@ -32,21 +30,10 @@ class Raster(NamedTuple):
     def cleaned(self) -> "Raster":
         """A copy with NaN and infinity masked, and 0 in every pixel that does not count."""
         counts, data = self.finite_mask() & self.geometry.inside(), self.data.copy()
-        data[~counts] = 0
-        return self.of(data, self.geometry, counts)
-
-    @classmethod
-    def of(cls, data: np.ndarray, geometry: Geometry, counts: np.ndarray) -> "Raster":
-        """A raster that is masked only if ``counts`` lacks pixels of the projection."""
-        return cls(data, geometry, None if np.count_nonzero(counts) == geometry.pixel_count else counts)
+        if not counts.all():
+            data[~counts] = 0
+        return Raster(data, self.geometry, None if np.count_nonzero(counts) == self.geometry.pixel_count else counts)
 
     def luminance(self) -> np.ndarray:
         """A new (H, W) array of Rec. 709 luminance."""
-        if self.channels == 1:
-            return self.data.reshape(self.data.shape[:2]).copy()
-        dtype = self.data.dtype
-        grey = np.empty(self.data.shape[:2], dtype)
-        weigh_channels(
-            kernel_input(self.data.reshape(-1), dtype), np.array(REC709_LUMINANCE, dtype), grey.reshape(-1)
-        )
-        return grey
+        return luminance(self.data)

@@ -1,137 +1,154 @@
 """Sampling a map along directions, and drawing it in another projection."""
 
+import functools
 import math
+import operator
+import threading
 from collections.abc import Callable
 
 import numpy as np
 
-from fastintrinsic.kernels import reprojection
-from fastintrinsic.kernels.reprojection import BAND, RUN, SLOTS, Scratch, Source, Target
+from fastintrinsic.kernels import sampling
+from fastintrinsic.kernels.highlights import find_highlights, splat_highlights
+from fastintrinsic.kernels.reprojection import BAND, draw
+from fastintrinsic.kernels.sampling import FLAWS, GAPS, RUN, WIDE, Scratch, Source, Target
 from fastintrinsic.ops.arrays import aligned_empty, kernel_input
-from fastintrinsic.runtime.errors import InputError
-from fastintrinsic.runtime.threads import spread
+from fastintrinsic.runtime.threads import spread, thread_count
 from fastintrinsic.sphere import cylinders
-from fastintrinsic.sphere.projections import Geometry
+from fastintrinsic.sphere.projections import Geometry, check_choice, geometry_for
 from fastintrinsic.sphere.raster import Raster
 
-_NO_MASK = kernel_input(np.zeros(0), bool)
+_NO_MASK = kernel_input(np.zeros(0), np.uint8)
 _SAMPLES_PER_PIECE = 2**15
-_VALUES_PER_SCAN = 2**18
-_SURVEY = (
-    np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1
-)  # Golden steps fall evenly on rows, columns and channels.
-_HIGHLIGHT_SHARE = 0.0005  # Highlights cost about 100 times as much as other pixels.
+_PIXELS_PER_SCAN = 2**18
+_SURVEY = np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1  # Golden steps fall evenly on rows, columns and channels.
+_HIGHLIGHT_SHARE = 0.0003  # Highlights cost about 200 times as much as other pixels.
 _FEW_HIGHLIGHTS = 64  # Pixels: so many are always affordable.
 _HIGHLIGHT_CONTRAST = 8  # Times the median: a map of less contrast has no highlights.
+_SMALLEST_STOPOVER = 64
+
+_per_thread = threading.local()
+
+
+def _scratch(dtype: np.dtype) -> Scratch:
+    """The calling thread's buffers, which are kept because a tiny map takes less time than making them."""
+    kept = vars(_per_thread)
+    if dtype not in kept:
+        forms = [((5, RUN), "f4"), ((2, RUN), "i4"), ((3, 4 * RUN), dtype), ((4 * RUN,), "f8"), ((RUN // WIDE,), "u8")]
+        buffers = [aligned_empty(*form) for form in forms]
+        for buffer in buffers:
+            buffer.fill(0)
+        kept[dtype] = Scratch(*buffers)
+    return kept[dtype]
 
 
 def _source(raster: Raster, ceiling: float = math.inf) -> Source:
     values = kernel_input(raster.data.reshape(-1), raster.data.dtype)
-    mask = _NO_MASK if raster.mask is None else kernel_input(raster.mask.reshape(-1), bool)
+    mask = _NO_MASK if raster.mask is None else kernel_input(raster.mask.reshape(-1).view(np.uint8), np.uint8)
     return Source(raster.geometry.grid, values, raster.channels, mask, raster.geometry.borders, ceiling)
 
 
-def _scratch(dtype: np.dtype) -> Scratch:
-    size = SLOTS * (RUN + 1)
-    points, pixels = aligned_empty((5, RUN), np.float32), np.zeros((2, RUN + 16), np.int32)
-    points.fill(0)
-    return Scratch(points, pixels, np.zeros(size, dtype), np.zeros(size), np.zeros((2, 2 * RUN), dtype), np.zeros(RUN // 8, np.uint64))
+def _leaving_out_flaws(fill: Callable[[Raster], list[int]], raster: Raster) -> bool:
+    """Run ``fill``, and again with NaN and infinity masked if it met any. Returns whether it left gaps."""
+    outcome = functools.reduce(operator.or_, fill(raster))
+    if outcome & FLAWS:
+        outcome = functools.reduce(operator.or_, fill(raster._replace(mask=raster.finite_mask())))
+    return bool(outcome & GAPS)
 
 
-def _leaving_out_flaws(fill: Callable[[Raster], bool], raster: Raster) -> None:
-    """Run ``fill``, and again with NaN and infinity masked if it met any: clean maps pay for no check."""
-    if not fill(raster):
-        fill(raster._replace(mask=raster.finite_mask()))
-
-
-def sample(raster: Raster, directions: np.ndarray, threads: int | None) -> tuple[np.ndarray, np.ndarray]:
-    """Bilinear values along (N, 3) directions, and whether each found data. Those that did not are 0."""
+def sample(raster: Raster, directions: np.ndarray, threads: int | None) -> np.ndarray:
+    """Bilinear values along (N, 3) directions, and NaN where there is no data."""
     count, directions = len(directions), kernel_input(directions.reshape(-1), np.float32)
-    values, found = np.empty((count, *raster.data.shape[2:]), raster.data.dtype), np.empty(count, bool)
-    target = Target(raster.geometry.grid, values.reshape(-1), found.view(np.uint8))
+    values, gaps = np.empty((count, *raster.data.shape[2:]), raster.data.dtype), np.zeros(count, bool)
+    target = Target(raster.geometry.grid, values.reshape(-1), gaps)
 
-    def fill(raster: Raster) -> bool:
+    def fill(raster: Raster) -> list[int]:
         source = _source(raster)
 
-        def piece(start: int, stop: int) -> bool:
-            return reprojection.sample(source, directions, target, start, stop, _scratch(values.dtype))
+        def piece(start: int, stop: int) -> int:
+            return sampling.sample(source, directions, target, start, stop, _scratch(values.dtype))
 
-        return all(spread(piece, count, threads, grain=_SAMPLES_PER_PIECE))
+        return spread(piece, count, threads, grain=_SAMPLES_PER_PIECE)
 
-    _leaving_out_flaws(fill, raster)
-    return values, found
+    if _leaving_out_flaws(fill, raster):
+        values[gaps] = np.nan
+    return values
+
+
+@functools.lru_cache(maxsize=16)
+def _survey(size: int) -> np.ndarray:
+    return (_SURVEY[: size // 8 + 1] * size).astype(np.intp)
 
 
 def _highlight_ceiling(raster: Raster) -> float:
     """A level that only a map's small, bright lights exceed, judged from a lattice of its values."""
-    values = raster.data.reshape(-1)
-    picks = (_SURVEY[: len(values) // 8 + 1] * len(values)).astype(np.intp)
-    levels = np.abs(values[picks])
+    picks = _survey(raster.data.size)
+    levels = np.abs(raster.data.take(picks))
     if raster.mask is not None:
-        levels = levels[raster.mask.reshape(-1)[picks // raster.channels]]
-    levels = np.sort(levels[(levels > 0) & (levels < np.inf)])
+        levels[~raster.mask.take(picks // raster.channels)] = 0
+    levels.sort()
+    lit, finite = levels.searchsorted(np.array([np.finfo(levels.dtype).tiny, np.inf], levels.dtype)).tolist()
     share = min(max(_HIGHLIGHT_SHARE, _FEW_HIGHLIGHTS / raster.geometry.pixel_count), 0.25)
-    rank = math.ceil(share * len(picks)) + 1
-    if len(levels) < rank:
-        return 0.0
-    return max(float(levels[-rank]), _HIGHLIGHT_CONTRAST * float(levels[len(levels) // 2]))
+    rank = finite - math.ceil(share * len(picks)) - 1
+    return max(levels.item(rank), _HIGHLIGHT_CONTRAST * levels.item((lit + finite) // 2)) if rank >= lit else 0.0
 
 
-def _highlights(source: Source, threads: int | None) -> np.ndarray:
-    """The numbers of the unmasked pixels that exceed the ceiling."""
+def _highlights(source: Source, geometry: Geometry, threads: int | None) -> np.ndarray:
+    """The numbers of the pixels that count, and that exceed the ceiling."""
 
     def scan(start: int, stop: int) -> np.ndarray:
-        found = [
-            first
-            + np.flatnonzero(source.values[first : min(first + _VALUES_PER_SCAN, stop)] > source.ceiling)
-            for first in range(start, stop, _VALUES_PER_SCAN)
-        ]
-        return np.concatenate(found) // source.channels
+        found = np.empty((stop - start) // 64, np.int64)
+        count = find_highlights(source, start, stop, found)
+        if count > len(found):
+            find_highlights(source, start, stop, found := np.empty(count, np.int64))
+        return geometry.keep_inside(found[:count])
 
-    pixels = np.concatenate(spread(scan, len(source.values), threads, grain=_VALUES_PER_SCAN))
-    pixels = pixels[np.diff(pixels, prepend=-1) > 0] if len(pixels) else pixels
-    return pixels[source.mask[pixels]] if len(source.mask) else pixels
+    return np.concatenate(spread(scan, geometry.height * geometry.width, threads, grain=_PIXELS_PER_SCAN))
 
 
-def _draw(raster: Raster, geometry: Geometry, target: Target, method: str, threads: int | None) -> bool:
-    shrink = raster.geometry.detail / geometry.detail
-    rate = max(math.ceil(shrink - 0.25), 1) if method == "area" else 1
+def _draw(raster: Raster, geometry: Geometry, target: Target, method: str, threads: int | None) -> list[int]:
+    shrink, grid, dtype = raster.geometry.detail / geometry.detail, target.grid, raster.data.dtype
+    rate = max(math.ceil(shrink - 0.4), 1) if method == "area" else 1
     source = _source(raster, _highlight_ceiling(raster) if method == "area" else math.inf)
-    grid, dtype = target.grid, raster.data.dtype
-
-    def piece(start: int, stop: int) -> bool:
-        return reprojection.draw(source, target, rate, start, stop, _scratch(dtype))
-
+    pixels = _highlights(source, raster.geometry, threads) if method == "area" else np.zeros(0, np.int64)
+    if len(pixels) and not np.isfinite(source.values.reshape(-1, source.channels)[pixels]).all():
+        return [FLAWS]
     bands = len(grid.frames) * math.ceil(grid.rows / BAND)
     grain = _SAMPLES_PER_PIECE // (min(BAND, grid.rows) * grid.columns * rate**2) + 1
-    finite = all(spread(piece, bands, threads, grain=grain))
-    if method == "area" and len(pixels := _highlights(source, threads)):
-        finite &= bool(np.isfinite(source.values.reshape(-1, source.channels)[pixels]).all())
-        places = raster.geometry.places(raster.geometry.keep_inside(pixels))
+    outcomes = spread(lambda start, stop: draw(source, target, rate, start, stop, _scratch(dtype)), bands, threads, grain=grain)
+    if len(pixels):
         softness, gain = max(1 - shrink, 0.0), raster.geometry.pixel_area / geometry.pixel_area
-        reprojection.splat_highlights(source, places, target, softness, gain, _scratch(dtype))
-    return finite
+        splat_highlights(source, raster.geometry.places(pixels), target, softness, gain, _scratch(dtype))
+    return outcomes
 
 
-def reproject(
-    raster: Raster, geometry: Geometry, rotation: np.ndarray | None, method: str, threads: int | None
-) -> Raster:
-    """Draw a map, turned by ``rotation``, on another geometry. Pixels that find no data are masked and 0."""
-    if method not in ("area", "bilinear"):
-        raise InputError(f'method={method!r}: give "area", which keeps the energy, or "bilinear"')
-    if geometry == raster.geometry and rotation is None:
-        return raster.cleaned()
+def _resample(raster: Raster, geometry: Geometry, rotation: np.ndarray | None, method: str, threads: int | None) -> Raster:
     about_z = rotation is None or (rotation[2, 2] > 0 and np.abs(rotation[2, :2]).max() < 1e-12)
-    if raster.geometry.is_cylinder and geometry.is_cylinder and about_z and raster.mask is None:
+    if geometry.is_cylinder and raster.geometry.is_cylinder and about_z and raster.mask is None:
         turn = 0.0 if rotation is None else math.atan2(rotation[1, 0], rotation[0, 0]) / (2 * math.pi)
         data = cylinders.resample(raster.data, raster.geometry, geometry, turn, method, threads)
         if data is not None:
             return Raster(data, geometry, None)
-    shape = geometry.height, geometry.width
-    data, covered = np.zeros(shape + raster.data.shape[2:], raster.data.dtype), np.zeros(shape, bool)
-    grid = (
-        geometry.grid if rotation is None else geometry.grid._replace(frames=(geometry.grid.frames @ rotation).astype(np.float32))
-    )
-    target = Target(grid, data.reshape(-1), covered.reshape(-1).view(np.uint8))
-    _leaving_out_flaws(lambda raster: _draw(raster, geometry, target, method, threads), raster)
-    return Raster.of(data, geometry, covered)
+    shape, grid = (geometry.height, geometry.width), geometry.grid
+    allocate = np.empty if geometry.pixel_count == math.prod(shape) else np.zeros
+    data, gaps = allocate(shape + raster.data.shape[2:], raster.data.dtype), np.zeros(shape, bool)
+    if rotation is not None:
+        grid = grid._replace(frames=(grid.frames @ rotation).astype(np.float32))
+    target = Target(grid, data.reshape(-1), gaps.reshape(-1))
+    has_gaps = _leaving_out_flaws(lambda raster: _draw(raster, geometry, target, method, threads), raster)
+    return Raster(data, geometry, geometry.inside() & ~gaps if has_gaps else None)
+
+
+def reproject(raster: Raster, geometry: Geometry, rotation: np.ndarray | None, method: str, threads: int | None) -> Raster:
+    """Draw a map, turned by ``rotation``, on another geometry. Pixels that find no data are masked and 0."""
+    check_choice("method", method, ("area", "bilinear"))
+    thread_count(threads)
+    if rotation is None and geometry == raster.geometry:
+        return raster.cleaned()
+    # A great reduction is quicker by way of a lat-long map: cylinders have a fast path, and a tiny target
+    # leaves most vector lanes idle.
+    stopover = max(math.ceil(3 * geometry.detail), _SMALLEST_STOPOVER)
+    is_direct = geometry.is_cylinder and raster.geometry.is_cylinder and rotation is None
+    if method == "area" and raster.geometry.detail > 2 * stopover and not is_direct:
+        raster = _resample(raster, geometry_for("latlong", stopover, None, None), None, method, threads)
+    return _resample(raster, geometry, rotation, method, threads)

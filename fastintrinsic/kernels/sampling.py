@@ -1,0 +1,256 @@
+"""Bilinear sampling of a map along any directions, across its seams and around its masked pixels.
+
+Points are taken a short run at a time, so that they stay in the first cache and no coordinate map is ever
+stored. `_find_neighbours` turns directions into pixels, with one point per vector lane, and starts to fetch
+them. A loop without branches then blends every point as if it lay well inside the map. The few that do not,
+beside a seam, a rim or a masked pixel, are blended again on a careful scalar path.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastintrinsic.kernels.projections import (
+    BOTTOM,
+    LEFT,
+    RIGHT,
+    TOP,
+    Grid,
+    contains,
+    is_disc,
+    is_on_panel,
+    position,
+)
+from fastintrinsic.kernels.vectors import (
+    VECTOR_BYTES,
+    convert,
+    deinterleave,
+    floor,
+    gather,
+    lanes,
+    load,
+    load_first,
+    load_lanes,
+    mask_bits,
+    minimum,
+    prefetch,
+    select,
+    store,
+    store_first,
+)
+from fastintrinsic.kernels.vectors_maps import rgb_pair
+from fastintrinsic.runtime.jit import inline, kernel, subkernel
+
+RUN = 256
+WIDE = VECTOR_BYTES // 2  # Two registers of points at a time: the formulas are long chains of dependent steps.
+PAIR = 8  # The values of a load that holds two RGB pixels.
+FLAWS, GAPS = 1, 2  # The bits of an outcome: a value was NaN or infinite; a point found no data.
+
+
+class Source(NamedTuple):
+    """A map to sample."""
+
+    grid: Grid
+    values: np.ndarray  # Flat, with channels last.
+    channels: int  # 1 or 3.
+    mask: np.ndarray  # Flat, or empty when every pixel counts.
+    borders: np.ndarray  # (panels, 4, side + 2): the pixel beyond each side of each panel, or −1.
+    ceiling: float  # Values are clipped to it.
+
+
+class Target(NamedTuple):
+    """A map or a list to fill. Both arrays are flat."""
+
+    grid: Grid
+    values: np.ndarray
+    gaps: np.ndarray  # False at first, and set where there is no data.
+
+
+class Scratch(NamedTuple):
+    """One thread's buffers, all zero at first."""
+
+    points: np.ndarray  # (5, RUN) float32: x, y, z; then panel, row, column and the fractions of the last two.
+    pixels: np.ndarray  # (2, RUN) int32: each point's top left neighbour; how often it found no data.
+    samples: np.ndarray  # (3, 4 * RUN), like the values: the results; grey points' upper and lower neighbours.
+    sums: np.ndarray  # (4 * RUN,) float64
+    doubts: np.ndarray  # (RUN // WIDE,) uint64: a bit for each point that needs care.
+
+
+@inline
+def load_wide(points: np.ndarray, coordinate: int, k: int) -> Any:
+    """One coordinate of `WIDE` points."""
+    return load_lanes(points, (coordinate, k), WIDE)
+
+
+@inline
+def store_wide(points: np.ndarray, k: int, coordinates: Any) -> None:
+    """Write three coordinates of `WIDE` points."""
+    store(points, (0, k), coordinates[0])
+    store(points, (1, k), coordinates[1])
+    store(points, (2, k), coordinates[2])
+
+
+@inline
+def _pixel(source: Source, panel: int, row: int, column: int) -> int:
+    """The number of a pixel that may lie one step beyond its panel, or −1 if the map has none there."""
+    grid = source.grid
+    if is_disc(grid.kind) and not contains(grid, row, column):
+        return -1
+    if row < 0 or row >= grid.rows:
+        return source.borders[panel, TOP if row < 0 else BOTTOM, column + 1]
+    if column < 0 or column >= grid.columns:
+        return source.borders[panel, LEFT if column < 0 else RIGHT, row + 1]
+    return grid.origins[panel] + row * grid.width + column
+
+
+@inline
+def _blend_carefully(source: Source, points: np.ndarray, k: int, samples: np.ndarray) -> bool:
+    """Blend the neighbours that exist and count, and say whether they hold at least half of the weight."""
+    panel, row, column, channels = points[0, k], points[1, k], points[2, k], source.channels
+    existing = counted = red = green = blue = 0.0
+    for corner in range(4 if is_on_panel(source.grid, row, column) else 0):
+        near_row, near_column = math.floor(row) + (corner >> 1), math.floor(column) + (corner & 1)
+        weight = (1.0 - abs(row - near_row)) * (1.0 - abs(column - near_column))
+        pixel = _pixel(source, int(panel), near_row, near_column)
+        existing += weight if pixel >= 0 else 0.0
+        if pixel >= 0 and (len(source.mask) == 0 or source.mask[pixel]):
+            counted += weight
+            red += weight * np.minimum(source.values[pixel * channels], source.ceiling)
+            if channels == 3:
+                green += weight * np.minimum(source.values[3 * pixel + 1], source.ceiling)
+                blue += weight * np.minimum(source.values[3 * pixel + 2], source.ceiling)
+    found = counted > 0 and 2 * counted >= existing
+    for channel in range(channels):
+        samples[0, k * channels + channel] = (red, green, blue)[channel] / counted if found else 0.0
+    return found
+
+
+@inline
+def _find_neighbours(source: Source, scratch: Scratch, count: int) -> None:
+    """Turn directions into each point's top left neighbour, or into 0 and a doubt if it needs care."""
+    grid, points, pixels, channels = source.grid, scratch.points, scratch.pixels, source.channels
+    last = (len(source.values) - PAIR) // channels - grid.width
+    middle = 0.5 * (grid.rows - 2)
+    safe_radius = max(0.5 * grid.rows - 0.75, 0.0)  # Within it, all four neighbours are on the disc.
+    for k in range(0, count, WIDE):
+        located = position(grid, load_wide(points, 0, k), load_wide(points, 1, k), load_wide(points, 2, k))
+        store_wide(points, k, located)
+        panel, row, column = located
+        top, left = floor(row), floor(column)
+        store(points, (3, k), row - top)
+        store(points, (4, k), column - left)
+        inner = (top >= 0) & (top < grid.rows - 1) & (left >= 0) & (left < grid.columns - 1)
+        if is_disc(grid.kind):
+            down, right = top - middle, left - middle
+            inner &= down * down + right * right < safe_radius * safe_radius
+        pixel = convert(select(inner, top, 0), pixels) * grid.width + convert(select(inner, left, 0), pixels)
+        if len(grid.origins) > 1:
+            pixel += gather(grid.origins, convert(select(inner, panel, 0), pixels))
+        inner &= pixel <= last
+        store(pixels, (0, k), select(inner, pixel, 0))
+        scratch.doubts[k // WIDE] = mask_bits(~inner)
+    # Neighbouring points share cache lines, so every third one asks for nearly all of them.
+    for point in range(np.uint64(0), np.uint64(count), np.uint64(3)):
+        prefetch(source.values, np.uint64((pixels[0, point] + grid.width + 1) * channels))
+
+
+@subkernel
+def _blend_colour(source: Source, scratch: Scratch, count: int) -> None:
+    """Blend with one channel per lane. Each store spills a spare lane, which the next one overwrites."""
+    values, points, below = source.values, scratch.points, np.uint64(3 * source.grid.width)
+    for k in range(np.uint64(count)):
+        index = np.uint64(3 * scratch.pixels[0, k])
+        upper = minimum(source.ceiling, load_lanes(values, index, PAIR))
+        lower = minimum(source.ceiling, load_lanes(values, index + below, PAIR))
+        left, right = rgb_pair(upper + (lower - upper) * points[3, k])
+        store(scratch.samples, (0, np.uint64(3) * k), left + (right - left) * points[4, k])
+
+
+@inline
+def _blend_along_row(samples: np.ndarray, side: int, k: int, fraction: Any, ceiling: float) -> Any:
+    left, right = deinterleave(load(samples, (side, 2 * k)), load(samples, (side, 2 * k + lanes(samples))))
+    left, right = minimum(ceiling, left), minimum(ceiling, right)
+    return left + (right - left) * fraction
+
+
+@subkernel
+def _blend_grey(source: Source, scratch: Scratch, count: int) -> None:
+    """Collect the neighbours in pairs, and blend with one point per lane."""
+    values, samples, below = source.values, scratch.samples, np.uint64(source.grid.width)
+    for k in range(np.uint64(count)):
+        index = np.uint64(scratch.pixels[0, k])
+        store(samples, (1, k + k), load_lanes(values, index, 2))
+        store(samples, (2, k + k), load_lanes(values, index + below, 2))
+    for first in range(0, count, lanes(samples)):
+        down = convert(load_lanes(scratch.points, (3, first), lanes(samples)), samples)
+        right = convert(load_lanes(scratch.points, (4, first), lanes(samples)), samples)
+        upper = _blend_along_row(samples, 1, first, right, source.ceiling)
+        lower = _blend_along_row(samples, 2, first, right, source.ceiling)
+        store(samples, (0, first), upper + (lower - upper) * down)
+
+
+@subkernel
+def _doubt_masked(mask: np.ndarray, width: int, scratch: Scratch, count: int) -> None:
+    for k in range(np.uint64(count)):
+        pixel = np.uint64(scratch.pixels[0, k])
+        if mask_bits(load_lanes(mask, pixel, 2) & load_lanes(mask, pixel + np.uint64(width), 2) == 0):
+            scratch.doubts[k // np.uint64(WIDE)] |= np.uint64(1) << k % np.uint64(WIDE)
+
+
+@subkernel
+def interpolate(source: Source, scratch: Scratch, count: int) -> bool:
+    """Turn the directions in `points` into `samples`. Returns whether any found no data; those are tallied."""
+    _find_neighbours(source, scratch, count)
+    if len(source.values) >= source.grid.width * source.channels + PAIR:  # Or else every point is in doubt.
+        if source.channels == 1:
+            _blend_grey(source, scratch, count)
+        else:
+            _blend_colour(source, scratch, count)
+        if len(source.mask):
+            _doubt_masked(source.mask, source.grid.width, scratch, count)
+    missed = False
+    for first in range(0, count, WIDE):
+        doubts, k = scratch.doubts[first // WIDE], first
+        while doubts and k < count:
+            if doubts & np.uint64(1) and not _blend_carefully(source, scratch.points, k, scratch.samples):
+                scratch.pixels[1, k] += 1
+                missed = True
+            doubts, k = doubts >> np.uint64(1), k + 1
+    return missed
+
+
+@inline
+def deliver(scratch: Scratch, first: int, count: int, channels: int, target: Target, pixel: int, missed: bool) -> int:
+    """Copy ``count`` points from ``first`` on into the target, and return the outcome."""
+    samples, size, flaws, outcome = scratch.samples, count * channels, np.uint64(0), 0
+    for k in range(0, size, lanes(samples)):
+        piece = load_first(samples, (0, first * channels + k), size - k)
+        flaws |= mask_bits(piece - piece != 0)
+        store_first(target.values, pixel * channels + k, piece, size - k)
+    for k in range(count if missed else 0):
+        if scratch.pixels[1, first + k]:
+            target.gaps[pixel + k], outcome = True, GAPS
+    return outcome | (FLAWS if flaws else 0)
+
+
+@inline
+def forget_misses(scratch: Scratch) -> None:
+    """Clear the tallies."""
+    for k in range(RUN):
+        scratch.pixels[1, k] = 0
+
+
+@kernel
+def sample(source: Source, directions: np.ndarray, target: Target, start: int, stop: int, scratch: Scratch) -> int:
+    """Interpolate along ``start:stop`` of the flat (N, 3) directions, and return the outcome."""
+    points, outcome = scratch.points, 0
+    for first in range(start, stop, RUN):
+        count, run = min(RUN, stop - first), directions[3 * first :]
+        for k in range(count):
+            points[0, k], points[1, k], points[2, k] = run[3 * k], run[3 * k + 1], run[3 * k + 2]
+        missed = interpolate(source, scratch, count)
+        outcome |= deliver(scratch, 0, count, source.channels, target, first, missed)
+        if missed:
+            forget_misses(scratch)
+    return outcome
