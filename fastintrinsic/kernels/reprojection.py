@@ -8,7 +8,8 @@ import numpy as np
 
 from fastintrinsic.kernels.projections import Grid, direction, is_disc, margin
 from fastintrinsic.kernels.sampling import (
-    RUN,
+    TILE_COLUMNS,
+    TILE_ROWS,
     WIDE,
     Scratch,
     Source,
@@ -22,8 +23,6 @@ from fastintrinsic.kernels.sampling import (
 from fastintrinsic.kernels.vectors import lane_numbers, lanes, prefetch, select, splat
 from fastintrinsic.runtime.jit import inline, kernel
 
-TILE_COLUMNS = 32
-TILE_ROWS = RUN // TILE_COLUMNS
 BAND = 2 * TILE_ROWS  # Rows that are drawn before moving right.
 
 

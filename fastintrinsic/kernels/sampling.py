@@ -42,7 +42,8 @@ from fastintrinsic.kernels.vectors import (
 from fastintrinsic.kernels.vectors_maps import rgb_pair
 from fastintrinsic.runtime.jit import inline, kernel, subkernel
 
-RUN = 256
+TILE_ROWS, TILE_COLUMNS = 8, 32  # How a run of points lies in a map that is being drawn.
+RUN = TILE_ROWS * TILE_COLUMNS
 WIDE = VECTOR_BYTES // 2  # Two registers of points at a time: the formulas are long chains of dependent steps.
 PAIR = 8  # The values of a load that holds two RGB pixels.
 FLAWS, GAPS = 1, 2  # The bits of an outcome: a value was NaN or infinite; a point found no data.
@@ -150,17 +151,20 @@ def _find_neighbours(source: Source, scratch: Scratch, count: int) -> None:
         inner &= pixel <= last
         store(pixels, (0, k), select(inner, pixel, 0))
         scratch.doubts[k // WIDE] = mask_bits(~inner)
-    # Neighbouring points share cache lines, so every third one asks for nearly all of them.
-    for point in range(np.uint64(0), np.uint64(count), np.uint64(3)):
-        prefetch(source.values, np.uint64((pixels[0, point] + grid.width + 1) * channels))
+        # Neighbouring points share cache lines, so every third one asks for nearly all of them.
+        for point in range(k + k // WIDE % 3, k + WIDE, 3):
+            prefetch(source.values, (pixels[0, np.uint64(point)] + grid.width + 1) * channels)
 
 
 @subkernel
 def _blend_colour(source: Source, scratch: Scratch, count: int) -> None:
     """Blend with one channel per lane. Each store spills a spare lane, which the next one overwrites."""
     values, points, below = source.values, scratch.points, np.uint64(3 * source.grid.width)
+    # A guess at how far off the next tile's pixels are, so that memory works while this loop does.
+    ahead = np.uint64(3 * (scratch.pixels[0, TILE_COLUMNS - 1] - scratch.pixels[0, 0])) + below
     for k in range(np.uint64(count)):
         index = np.uint64(3 * scratch.pixels[0, k])
+        prefetch(values, index + ahead)
         upper = minimum(source.ceiling, load_lanes(values, index, PAIR))
         lower = minimum(source.ceiling, load_lanes(values, index + below, PAIR))
         left, right = rgb_pair(upper + (lower - upper) * points[3, k])

@@ -124,9 +124,14 @@ def _spectra(grey: EnvironmentMap, mean: float) -> dict:
     linear = grey.to("latlong", height, threads=1)
     linear.data[:] *= math.exp(-mean)
     images = _centred_log(linear.data.copy(), 0.0), linear.data, linear.clip_sun().data
-    maps = (EnvironmentMap(image, "latlong", linear.mask) for image in images)
-    powers = (sh_spectrum(one, min(LMAX, height - 1), threads=1) for one in maps)
-    return {"spectra": dict(zip(SPECTRA, map(Spectrum.of, powers), strict=True))}
+    spectra = {}
+    for name, image in zip(SPECTRA, images, strict=True):
+        try:
+            power = sh_spectrum(EnvironmentMap(image, "latlong", linear.mask), min(LMAX, height - 1), threads=1)
+        except InputError:  # Too little of the sphere to hold a window.
+            power = np.zeros(0)
+        spectra[name] = Spectrum.of(power)
+    return {"spectra": spectra}
 
 
 def _wavelets(plane: np.ndarray) -> dict:

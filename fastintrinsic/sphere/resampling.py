@@ -24,6 +24,7 @@ _PIXELS_PER_SCAN = 2**18
 _SURVEY = np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1  # Golden steps fall evenly on rows, columns and channels.
 _HIGHLIGHT_SHARE = 0.0003  # Highlights cost about 200 times as much as other pixels.
 _FEW_HIGHLIGHTS = 64  # Pixels: so many are always affordable.
+_HEADROOM = 3  # Keeps the ordinary tail of a texture, and wide bright areas, below the ceiling.
 _HIGHLIGHT_CONTRAST = 8  # Times the median: a map of less contrast has no highlights.
 _SMALLEST_STOPOVER = 64
 
@@ -90,7 +91,7 @@ def _highlight_ceiling(raster: Raster) -> float:
     lit, finite = levels.searchsorted(np.array([np.finfo(levels.dtype).tiny, np.inf], levels.dtype)).tolist()
     share = min(max(_HIGHLIGHT_SHARE, _FEW_HIGHLIGHTS / raster.geometry.pixel_count), 0.25)
     rank = finite - math.ceil(share * len(picks)) - 1
-    return max(levels.item(rank), _HIGHLIGHT_CONTRAST * levels.item((lit + finite) // 2)) if rank >= lit else 0.0
+    return max(_HEADROOM * levels.item(rank), _HIGHLIGHT_CONTRAST * levels.item((lit + finite) // 2)) if rank >= lit else 0.0
 
 
 def _highlights(source: Source, geometry: Geometry, threads: int | None) -> np.ndarray:
