@@ -74,7 +74,7 @@ _CONVERSIONS = [("latlong", "cube"), ("latlong", "angular"), ("angular", "latlon
 
 
 @workload(
-    tiny=[_case("latlong", "angular", 22, method=method) for method in ("bilinear", "area")],
+    tiny=[_case("latlong", "angular", 21, method=method) for method in ("bilinear", "area")],
     usual=[
         *(_case(*pair, 1024, method=method) for method in ("bilinear", "area") for pair in _CONVERSIONS),
         _case("angular", "equal_area", 751, channels=1),

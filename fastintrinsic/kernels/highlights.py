@@ -8,10 +8,16 @@ import math
 
 import numpy as np
 
-from fastintrinsic.kernels.projections import Grid, contains, density, direction, is_disc, is_on_panel, position
-from fastintrinsic.kernels.sampling import Scratch, Source, Target
-from fastintrinsic.kernels.vectors import lanes, load, load_first, mask_bits, store
-from fastintrinsic.runtime.jit import inline, kernel, subkernel
+from fastintrinsic.kernels.projections import (
+    Grid,
+    contains,
+    density,
+    is_disc,
+    is_on_panel,
+)
+from fastintrinsic.kernels.sampling import Scratch, Source, Target, carry
+from fastintrinsic.kernels.vectors import lanes, load_first, mask_bits
+from fastintrinsic.runtime.jit import inline, kernel
 
 _POINTS_PER_PIXEL = 3.0  # Of the target, along each axis: a bright area then ripples by under 1%.
 _MOST_POINTS = 128
@@ -38,16 +44,6 @@ def find_highlights(source: Source, start: int, stop: int, found: np.ndarray) ->
 @inline
 def _put(grid: Grid, points: np.ndarray, k: int, row: float, column: float) -> None:
     points[0, k], points[1, k] = (2 * column + 1) / grid.columns - 1, (2 * row + 1) / grid.rows - 1
-
-
-@subkernel
-def _carry(source: Grid, panel: int, target: Grid, points: np.ndarray, count: int) -> None:
-    """Turn points on a panel of the source into the target's panel, row and column."""
-    for k in range(0, count, lanes(points)):
-        x, y, z = direction(source, panel, load(points, (0, k)), load(points, (1, k)))
-        located = position(target, x, y, z)
-        for coordinate in range(3):
-            store(points, (coordinate, k), located[coordinate])
 
 
 @inline
@@ -125,14 +121,14 @@ def splat_highlights(
         for side in range(2):
             _put(grid, points, side, row + 0.0, column + side - 0.5)
             _put(grid, points, side + 2, row + side - 0.5, column + 0.0)
-        _carry(grid, panel, target.grid, points, 4)
+        carry(grid, panel, target.grid, points, 4)
         across, down = _points_across(points, 0, reach), _points_across(points, 2, reach)
         whole = _trapezoid_sum(across, softness) * _trapezoid_sum(down, softness)
         for line in range(down):
             line_row = row + reach * ((line + 0.5) / down - 0.5)
             for k in range(across):
                 _put(grid, points, k, line_row, column + reach * ((k + 0.5) / across - 0.5))
-            _carry(grid, panel, target.grid, points, across)
+            carry(grid, panel, target.grid, points, across)
             share = _trapezoid(line, down, softness) / whole
             for k in range(across):
                 _deposit(target, scratch, k, share * _trapezoid(k, across, softness), source.channels)

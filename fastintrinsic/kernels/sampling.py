@@ -1,7 +1,7 @@
 """Bilinear sampling of a map along any directions, across its seams and around its masked pixels.
 
 Points are taken a short run at a time, so that they stay in the first cache and no coordinate map is ever
-stored. `_find_neighbours` turns directions into pixels, with one point per vector lane, and starts to fetch
+stored. `locate` turns directions into pixels, with one point per vector lane, and starts to fetch
 them. A loop without branches then blends every point as if it lay well inside the map. The few that do not,
 beside a seam, a rim or a masked pixel, are blended again on a careful scalar path.
 """
@@ -18,6 +18,7 @@ from fastintrinsic.kernels.projections import (
     TOP,
     Grid,
     contains,
+    direction,
     is_disc,
     is_on_panel,
     position,
@@ -57,6 +58,7 @@ class Source(NamedTuple):
     channels: int  # 1 or 3.
     mask: np.ndarray  # Flat, or empty when every pixel counts.
     borders: np.ndarray  # (panels, 4, side + 2): the pixel beyond each side of each panel, or −1.
+    last_safe: int  # The last top left neighbour from which loads of PAIR values stay inside the map.
     ceiling: float  # Values are clipped to it.
 
 
@@ -71,7 +73,7 @@ class Target(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's buffers, all zero at first."""
 
-    points: np.ndarray  # (5, RUN) float32: x, y, z; then panel, row, column and the fractions of the last two.
+    points: np.ndarray  # (8, RUN) float32: x, y, z, then panel, row, column; two fractions; three spare rows.
     pixels: np.ndarray  # (2, RUN) int32: each point's top left neighbour; how often it found no data.
     samples: np.ndarray  # (3, 4 * RUN), like the values: the results; grey points' upper and lower neighbours.
     sums: np.ndarray  # (4 * RUN,) float64
@@ -128,32 +130,48 @@ def _blend_carefully(source: Source, points: np.ndarray, k: int, samples: np.nda
 
 
 @inline
-def _find_neighbours(source: Source, scratch: Scratch, count: int) -> None:
-    """Turn directions into each point's top left neighbour, or into 0 and a doubt if it needs care."""
+def find_neighbours(source: Source, scratch: Scratch, k: int, located: Any) -> Any:
+    """Note the top left neighbours of `WIDE` located points, and return a bit for each that needs care."""
     grid, points, pixels, channels = source.grid, scratch.points, scratch.pixels, source.channels
-    last = (len(source.values) - PAIR) // channels - grid.width
-    middle = 0.5 * (grid.rows - 2)
-    safe_radius = max(0.5 * grid.rows - 0.75, 0.0)  # Within it, all four neighbours are on the disc.
+    panel, row, column = located
+    top, left = floor(row), floor(column)
+    store_wide(points, k, located)
+    store(points, (3, k), row - top)
+    store(points, (4, k), column - left)
+    inner = (top >= 0) & (top < grid.rows - 1) & (left >= 0) & (left < grid.columns - 1)
+    if is_disc(grid.kind):
+        down, right = top - 0.5 * (grid.rows - 2), left - 0.5 * (grid.rows - 2)
+        inner &= down * down + right * right < max(0.5 * grid.rows - 0.75, 0.0) ** 2
+    pixel = convert(select(inner, top, 0), pixels) * grid.width + convert(select(inner, left, 0), pixels)
+    if len(grid.origins) > 1:
+        pixel += gather(grid.origins, convert(select(inner, panel, 0), pixels))
+    inner &= pixel <= source.last_safe
+    store(pixels, (0, k), select(inner, pixel, 0))
+    scratch.doubts[k // WIDE] = doubts = mask_bits(~inner)
+    # Neighbouring points share cache lines, so every third one asks for nearly all of them.
+    for point in range(WIDE // 3):
+        first = pixels[0, np.uint64(k + k // WIDE % 3 + 3 * point)]
+        prefetch(source.values, (first + grid.width + 1) * channels)
+    return doubts
+
+
+@subkernel
+def locate(source: Source, scratch: Scratch, count: int) -> None:
+    """Find the neighbours of the directions in `points`."""
+    points = scratch.points
     for k in range(0, count, WIDE):
-        located = position(grid, load_wide(points, 0, k), load_wide(points, 1, k), load_wide(points, 2, k))
-        store_wide(points, k, located)
-        panel, row, column = located
-        top, left = floor(row), floor(column)
-        store(points, (3, k), row - top)
-        store(points, (4, k), column - left)
-        inner = (top >= 0) & (top < grid.rows - 1) & (left >= 0) & (left < grid.columns - 1)
-        if is_disc(grid.kind):
-            down, right = top - middle, left - middle
-            inner &= down * down + right * right < safe_radius * safe_radius
-        pixel = convert(select(inner, top, 0), pixels) * grid.width + convert(select(inner, left, 0), pixels)
-        if len(grid.origins) > 1:
-            pixel += gather(grid.origins, convert(select(inner, panel, 0), pixels))
-        inner &= pixel <= last
-        store(pixels, (0, k), select(inner, pixel, 0))
-        scratch.doubts[k // WIDE] = mask_bits(~inner)
-        # Neighbouring points share cache lines, so every third one asks for nearly all of them.
-        for point in range(k + k // WIDE % 3, k + WIDE, 3):
-            prefetch(source.values, (pixels[0, np.uint64(point)] + grid.width + 1) * channels)
+        x, y, z = load_wide(points, 0, k), load_wide(points, 1, k), load_wide(points, 2, k)
+        find_neighbours(source, scratch, k, position(source.grid, x, y, z))
+
+
+@subkernel
+def carry(origin: Grid, panel: int, destination: Grid, points: np.ndarray, count: int) -> None:
+    """Turn points ``(u, v)`` on a panel of one map into another's panel, row and column."""
+    for k in range(0, count, lanes(points)):
+        x, y, z = direction(origin, panel, load(points, (0, k)), load(points, (1, k)))
+        located = position(destination, x, y, z)
+        for coordinate in range(3):
+            store(points, (coordinate, k), located[coordinate])
 
 
 @subkernel
@@ -203,10 +221,9 @@ def _doubt_masked(mask: np.ndarray, width: int, scratch: Scratch, count: int) ->
 
 
 @subkernel
-def interpolate(source: Source, scratch: Scratch, count: int) -> bool:
-    """Turn the directions in `points` into `samples`. Returns whether any found no data; those are tallied."""
-    _find_neighbours(source, scratch, count)
-    if len(source.values) >= source.grid.width * source.channels + PAIR:  # Or else every point is in doubt.
+def blend(source: Source, scratch: Scratch, count: int) -> bool:
+    """Turn located points into `samples`. Returns whether any found no data; those are tallied."""
+    if source.last_safe >= 0:  # Or else every point is in doubt.
         if source.channels == 1:
             _blend_grey(source, scratch, count)
         else:
@@ -253,7 +270,8 @@ def sample(source: Source, directions: np.ndarray, target: Target, start: int, s
         count, run = min(RUN, stop - first), directions[3 * first :]
         for k in range(count):
             points[0, k], points[1, k], points[2, k] = run[3 * k], run[3 * k + 1], run[3 * k + 2]
-        missed = interpolate(source, scratch, count)
+        locate(source, scratch, count)
+        missed = blend(source, scratch, count)
         outcome |= deliver(scratch, 0, count, source.channels, target, first, missed)
         if missed:
             forget_misses(scratch)

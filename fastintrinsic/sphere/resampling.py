@@ -11,7 +11,7 @@ import numpy as np
 from fastintrinsic.kernels import sampling
 from fastintrinsic.kernels.highlights import find_highlights, splat_highlights
 from fastintrinsic.kernels.reprojection import BAND, draw
-from fastintrinsic.kernels.sampling import FLAWS, GAPS, RUN, WIDE, Scratch, Source, Target
+from fastintrinsic.kernels.sampling import FLAWS, GAPS, PAIR, RUN, WIDE, Scratch, Source, Target
 from fastintrinsic.ops.arrays import aligned_empty, kernel_input
 from fastintrinsic.runtime.threads import spread, thread_count
 from fastintrinsic.sphere import cylinders
@@ -35,7 +35,7 @@ def _scratch(dtype: np.dtype) -> Scratch:
     """The calling thread's buffers, which are kept because a tiny map takes less time than making them."""
     kept = vars(_per_thread)
     if dtype not in kept:
-        forms = [((5, RUN), "f4"), ((2, RUN), "i4"), ((3, 4 * RUN), dtype), ((4 * RUN,), "f8"), ((RUN // WIDE,), "u8")]
+        forms = [((8, RUN), "f4"), ((2, RUN), "i4"), ((3, 4 * RUN), dtype), ((4 * RUN,), "f8"), ((RUN // WIDE,), "u8")]
         buffers = [aligned_empty(*form) for form in forms]
         for buffer in buffers:
             buffer.fill(0)
@@ -46,7 +46,9 @@ def _scratch(dtype: np.dtype) -> Scratch:
 def _source(raster: Raster, ceiling: float = math.inf) -> Source:
     values = kernel_input(raster.data.reshape(-1), raster.data.dtype)
     mask = _NO_MASK if raster.mask is None else kernel_input(raster.mask.reshape(-1).view(np.uint8), np.uint8)
-    return Source(raster.geometry.grid, values, raster.channels, mask, raster.geometry.borders, ceiling)
+    geometry, channels = raster.geometry, raster.channels
+    last_safe = (len(values) - PAIR) // channels - geometry.width
+    return Source(geometry.grid, values, channels, mask, geometry.borders, last_safe, ceiling)
 
 
 def _leaving_out_flaws(fill: Callable[[Raster], list[int]], raster: Raster) -> bool:
