@@ -70,7 +70,13 @@ def _case(source, target, height, **options):
     return {"source": source, "target": target, "height": height} | options
 
 
-_CONVERSIONS = [("latlong", "cube"), ("latlong", "angular"), ("angular", "latlong"), ("latlong", "equal_area"), ("latlong", "turned")]
+_CONVERSIONS = [
+    ("latlong", "cube"),
+    ("latlong", "angular"),
+    ("angular", "latlong"),
+    ("latlong", "equal_area"),
+    ("latlong", "turned"),
+]
 
 
 @workload(
@@ -86,7 +92,9 @@ _CONVERSIONS = [("latlong", "cube"), ("latlong", "angular"), ("angular", "latlon
 def reproject(source, target, height, method="area", channels=3, dtype=np.float32, threads=1):
     """``"area"`` filters where OpenCV only samples, so the two are compared as logarithms, and loosely."""
     cv2.setNumThreads(threads)
-    env = fi.EnvironmentMap(synthetic_sky(height, channels, dtype, sun=5e4 * (height > 100)), "latlong").to(source)
+    env = fi.EnvironmentMap(synthetic_sky(height, channels, dtype, sun=5e4 * (height > 100)), "latlong").to(
+        source
+    )
     rotation, target = (TILT, "latlong") if target == "turned" else (None, target)
     size, layout = env.height_as(target), "vertical_strip" if target == "cube" else None
     inside = geometry_for(target, size, None, layout).inside()
@@ -106,7 +114,9 @@ def reproject(source, target, height, method="area", channels=3, dtype=np.float3
 
     peers = [Peer("OpenCV remap, NumPy maps", theirs, *((3, 10) if height > 100 else (1, None)))]
     if threads > 1:
-        peers.append(Peer("one thread", lambda: env.to(target, size, layout=layout, threads=1).data, 1.7, 1.9))
+        peers.append(
+            Peer("one thread", lambda: env.to(target, size, layout=layout, threads=1).data, 1.7, 1.9)
+        )
     return Race(ours, peers, agree)
 
 
@@ -123,7 +133,9 @@ def sample_map(side):
     cv2.setNumThreads(1)
     env = fi.EnvironmentMap(synthetic_sky(512, sun=0), "latlong")
     directions = np.random.default_rng(0).standard_normal((side, side, 3), np.float32)
-    peer = Peer("OpenCV remap, NumPy maps", lambda: opencv_remap(env.data, "latlong", *np.moveaxis(directions, -1, 0)))
+    peer = Peer(
+        "OpenCV remap, NumPy maps", lambda: opencv_remap(env.data, "latlong", *np.moveaxis(directions, -1, 0))
+    )
     return Race(lambda: env.sample(directions, threads=1), [peer], within(1e-2))
 
 
@@ -136,7 +148,9 @@ def irradiance(height):
         radiance = cv2.resize(env.data, (512, 256), interpolation=cv2.INTER_AREA)
         energy = (radiance * lights.solid_angles()[..., None]).reshape(-1, 3).astype(np.float32)
         toward = lights.directions().reshape(-1, 3).T.astype(np.float32)
-        return np.array([np.maximum(ring @ toward, 0) @ energy for ring in normals.directions().astype(np.float32)])
+        return np.array(
+            [np.maximum(ring @ toward, 0) @ energy for ring in normals.directions().astype(np.float32)]
+        )
 
     return Race(lambda: env.irradiance(threads=1).data, [Peer("NumPy sum", by_matrix)], within(1e-2))
 
@@ -160,7 +174,10 @@ def convert_command(height):
     return Race(ours, [floor])
 
 
-@workload(usual=[{"height": 2048, "target": "cube"}], large=[{"height": 8192, "target": name} for name in ("cube", "angular", "equal_area")])
+@workload(
+    usual=[{"height": 2048, "target": "cube"}],
+    large=[{"height": 8192, "target": name} for name in ("cube", "angular", "equal_area")],
+)
 def convert_memory(height, target):
     job = """
 data = np.ones(({0}, 2 * {0}, 3), np.float32)

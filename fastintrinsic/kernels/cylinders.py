@@ -4,7 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastintrinsic.kernels.vectors import VECTOR_BYTES, lanes, load_first, load_lanes, mask_bits, splat, store, store_first
+from fastintrinsic.kernels.vectors import (
+    VECTOR_BYTES,
+    lanes,
+    load_first,
+    load_lanes,
+    mask_bits,
+    splat,
+    store,
+    store_first,
+)
 from fastintrinsic.runtime.jit import inline, kernel
 
 SLOTS = 4  # Channels that are summed at once.

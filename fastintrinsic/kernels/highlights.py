@@ -16,21 +16,24 @@ from fastintrinsic.kernels.projections import (
     is_on_panel,
 )
 from fastintrinsic.kernels.sampling import Scratch, Source, Target, carry
-from fastintrinsic.kernels.vectors import lanes, load_first, mask_bits
+from fastintrinsic.kernels.vectors import load_lanes, mask_bits
 from fastintrinsic.runtime.jit import inline, kernel
 
 _POINTS_PER_PIXEL = 3.0  # Of the target, along each axis: a bright area then ripples by under 1%.
 _MOST_POINTS = 128
+_BLOCK = 64  # Values that are compared at once.
 
 
 @kernel
 def find_highlights(source: Source, start: int, stop: int, found: np.ndarray) -> int:
     """Count the unmasked pixels in ``start:stop`` that exceed the ceiling, and list as many as fit."""
     values, channels, count, latest = source.values, source.channels, 0, -1
-    for first in range(start * channels, stop * channels, lanes(values)):
-        above, index = mask_bits(load_first(values, first, min(stop * channels - first, 64)) > source.ceiling), first
-        while above:
-            pixel = index // channels if above & np.uint64(1) else latest
+    for first in range(start * channels, stop * channels, _BLOCK):
+        above, index = np.uint64(2**64 - 1), first
+        if first + _BLOCK <= stop * channels:
+            above = mask_bits(load_lanes(values, first, _BLOCK) > source.ceiling)
+        while above and index < stop * channels:
+            pixel = index // channels if above & np.uint64(1) and values[index] > source.ceiling else latest
             if pixel != latest:
                 latest = pixel
                 if len(source.mask) == 0 or source.mask[pixel]:
@@ -52,7 +55,9 @@ def _density_at(grid: Grid, row: int, column: int) -> float:
 
 
 @inline
-def _neighbour(target: Target, panel: int, row: float, column: float, corner: int) -> tuple[int, float, float]:
+def _neighbour(
+    target: Target, panel: int, row: float, column: float, corner: int
+) -> tuple[int, float, float]:
     """One of the four pixels around a point: its number, its bilinear weight and its density."""
     grid = target.grid
     near_row, near_column = math.floor(row) + (corner >> 1), math.floor(column) + (corner & 1)
@@ -121,7 +126,7 @@ def splat_highlights(
         for side in range(2):
             _put(grid, points, side, row + 0.0, column + side - 0.5)
             _put(grid, points, side + 2, row + side - 0.5, column + 0.0)
-        carry(grid, panel, target.grid, points, 4)
+        carry(grid, panel, target.grid, points, np.int64(4))
         across, down = _points_across(points, 0, reach), _points_across(points, 2, reach)
         whole = _trapezoid_sum(across, softness) * _trapezoid_sum(down, softness)
         for line in range(down):

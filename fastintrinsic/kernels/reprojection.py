@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from fastintrinsic.kernels.projections import Grid, direction, is_disc, margin
+from fastintrinsic.kernels.projections import Grid, is_disc, margin
 from fastintrinsic.kernels.sampling import (
+    RUN,
     TILE_COLUMNS,
     TILE_ROWS,
-    WIDE,
     Scratch,
     Source,
     Target,
@@ -25,16 +25,16 @@ from fastintrinsic.kernels.sampling import (
     deliver,
     find_neighbours,
     forget_misses,
-    load_wide,
-    locate,
-    store_wide,
 )
-from fastintrinsic.kernels.vectors import lane_numbers, lanes, mask_bits, prefetch, select, splat, store
-from fastintrinsic.runtime.jit import inline, kernel, subkernel
+from fastintrinsic.kernels.vectors import lane_numbers, lanes, load, mask_bits, prefetch, select, splat, store
+from fastintrinsic.runtime.jit import inline, kernel
 
 BAND = 4 * TILE_ROWS  # Rows that are drawn before moving right.
 _KNOTS = 5
-_ROUGH = 0.125  # A fourth difference, in pixels.
+_ROUGH = 0.0625  # A fourth difference, in pixels.
+_STIRLING = np.array(
+    [(t, t**2 / 2, (t**3 - t) / 6, (t**4 - t**2) / 24) for t in np.arange(BAND) / TILE_ROWS - 2], np.float32
+)
 _FEWEST_SMOOTH_ROWS = 128  # In a smaller map, a band spans too wide an angle.
 
 
@@ -45,73 +45,50 @@ def _outside(grid: Grid, row: int) -> int:
 
 
 @inline
-def _aim(grid: Grid, panel: int, row: int, left: int, shift: tuple[float, float], points: np.ndarray) -> None:
-    """Put the directions of one row of a tile into ``points``. Idle points look mid-row, clear of seams."""
-    steps, reach = lane_numbers(load_wide(points, 0, 0)), 0.5 * (grid.columns - 1) - _outside(grid, row)
-    v = splat((2 * (row + shift[0]) + 1) / grid.rows - 1, steps)
-    for k in range(0, TILE_COLUMNS, WIDE):
-        across = steps + (k + left + 0.5 * (1 - grid.columns))
-        u = (select(abs(across) > reach, 0, across) + shift[1]) * (2 / grid.columns)
-        store_wide(points, row % TILE_ROWS * TILE_COLUMNS + k, direction(grid, panel, u, v))
+def _lay_out(grid: Grid, row: float, column: float, reach: float, points: np.ndarray, line: int) -> None:
+    """Put the ``(u, v)`` of one row of a tile in ``points``. Columns beyond ``reach`` go mid-row, clear of seams."""
+    for k in range(0, TILE_COLUMNS, lanes(points)):
+        across = lane_numbers(points) + (k + column + 0.5 * (1 - grid.columns))
+        store(
+            points, (0, line * TILE_COLUMNS + k), select(abs(across) < reach, across, 0) * (2 / grid.columns)
+        )
+        store(points, (1, line * TILE_COLUMNS + k), splat((2 * row + 1) / grid.rows - 1, points))
 
 
 @inline
-def _knots(knots: np.ndarray, coordinate: int, k: int) -> Any:
-    """The middle knot of `WIDE` columns, and the first four central differences there."""
-    a, b, c, d, e = (
-        load_wide(knots, coordinate, k),
-        load_wide(knots, coordinate, k + TILE_COLUMNS),
-        load_wide(knots, coordinate, k + 2 * TILE_COLUMNS),
-        load_wide(knots, coordinate, k + 3 * TILE_COLUMNS),
-        load_wide(knots, coordinate, k + 4 * TILE_COLUMNS),
-    )
-    second = (b - c) + (d - c)
-    return c, (d - b) * 0.5, second, (e - a) * 0.5 - (d - b), (a - c) + (e - c) - 4.0 * second
+def _differences(knots: np.ndarray, coordinate: int, k: int) -> Any:
+    """The middle knots of a vector of columns, and the first four central differences there."""
+    middle = load(knots, (coordinate, k + 2 * TILE_COLUMNS))
+    far_up, up = load(knots, (coordinate, k)) - middle, load(knots, (coordinate, k + TILE_COLUMNS)) - middle
+    down = load(knots, (coordinate, k + 3 * TILE_COLUMNS)) - middle
+    far_down = load(knots, (coordinate, k + 4 * TILE_COLUMNS)) - middle
+    first, second = (down - up) * 0.5, down + up
+    return middle, first, second, (far_down - far_up) * 0.5 - 2.0 * first, far_down + far_up - 4.0 * second
 
 
 @inline
-def _place_knots(source: Grid, target: Grid, panel: int, top: int, left: int, knots: np.ndarray) -> bool:
-    """Locate the knots of the tiles below ``top`` in the source, and say whether they are smooth."""
-    for knot in range(_KNOTS):
-        v = (2 * (top + knot * TILE_ROWS) + 1) / target.rows - 1
-        for k in range(0, TILE_COLUMNS, lanes(knots)):
-            u = (lane_numbers(knots) + (k + left + 0.5 * (1 - target.columns))) * (2 / target.columns)
-            store(knots, (0, knot * TILE_COLUMNS + k), u)
-            store(knots, (1, knot * TILE_COLUMNS + k), splat(v, knots))
-    carry(target, panel, source, knots, _KNOTS * TILE_COLUMNS)
+def _are_smooth(knots: np.ndarray) -> bool:
     rough = np.uint64(0)
-    for k in range(0, TILE_COLUMNS, WIDE):
-        rough |= mask_bits(~(abs(_knots(knots, 1, k)[4]) + abs(_knots(knots, 2, k)[4]) < _ROUGH))
-    for k in range(0, _KNOTS * TILE_COLUMNS, WIDE):
-        rough |= mask_bits(load_wide(knots, 0, k) != knots[0, 0])
+    for k in range(0, _KNOTS * TILE_COLUMNS, lanes(knots)):
+        rough |= mask_bits(load(knots, (0, k)) != knots[0, 0])
+    for coordinate in range(1, 3):
+        for k in range(0, TILE_COLUMNS, lanes(knots)):
+            rough |= mask_bits(~(abs(_differences(knots, coordinate, k)[4]) < _ROUGH))
     return rough == 0
 
 
 @inline
-def _stirling(differences: Any, t: float) -> Any:
-    middle, first, second, third, fourth = differences
-    cubic = t * (t * t - 1) / 6
-    return middle + (first * t + second * (0.5 * t * t) + third * cubic + fourth * (0.25 * t * cubic))
-
-
-@inline
-def _prefetch_row(target: Target, pixel: int, channels: int) -> None:
-    for k in range(0, (TILE_COLUMNS + 1) * channels, 64 // target.values.itemsize):
-        prefetch(target.values, pixel * channels + k)
-
-
-@subkernel
-def _locate_by_knots(source: Source, target: Target, top: int, corner: int, scratch: Scratch) -> bool:
-    """Locate a tile from the knots of its band, and say whether all of it lies well inside the source."""
-    knots, doubts = scratch.points[5:], np.uint64(0)
-    for k in range(0, TILE_COLUMNS, WIDE):
-        panel, rows, columns = load_wide(knots, 0, k), _knots(knots, 1, k), _knots(knots, 2, k)
-        for row in range(TILE_ROWS):
-            t = (top % BAND + row) / TILE_ROWS - 2
-            doubts |= find_neighbours(source, scratch, row * TILE_COLUMNS + k, (panel, _stirling(rows, t), _stirling(columns, t)))
-            if k == 0:
-                _prefetch_row(target, corner + row * target.grid.width, source.channels)
-    return doubts == 0
+def _interpolate(knots: np.ndarray, first_row: int, points: np.ndarray) -> None:
+    """Locate the tile that starts ``first_row`` rows into its band, by Stirling's formula."""
+    for k in range(0, RUN, lanes(points)):
+        store(points, (0, k), splat(knots[0, 0], points))
+    for coordinate in range(1, 3):
+        for k in range(0, TILE_COLUMNS, lanes(knots)):
+            middle, first, second, third, fourth = _differences(knots, coordinate, k)
+            for row in range(TILE_ROWS):
+                weights = _STIRLING[np.uint64(first_row + row)]
+                step = first * weights[0] + second * weights[1] + third * weights[2] + fourth * weights[3]
+                store(points, (coordinate, row * TILE_COLUMNS + k), middle + step)
 
 
 @inline
@@ -128,34 +105,30 @@ def _average(scratch: Scratch, count: int, channels: int, parts: int, missed: bo
 
 
 @inline
-def _span(grid: Grid, row: int, left: int) -> tuple[int, int]:
-    """The columns of a tile's row that are inside the projection."""
-    outside = _outside(grid, row)
-    return max(left, outside), min(left + TILE_COLUMNS, grid.columns - outside)
+def _accumulate(scratch: Scratch, size: int, is_first: bool) -> None:
+    for index in range(size):
+        scratch.sums[index] = scratch.samples[0, index] + (0.0 if is_first else scratch.sums[index])
 
 
 @inline
-def _draw_tile(source: Source, target: Target, rate: int, place: tuple[int, int, int], smooth: bool, scratch: Scratch) -> int:
-    grid, channels, sums, samples = target.grid, source.channels, scratch.sums, scratch.samples[0]
-    panel, top, left = place
-    rows, corner = min(TILE_ROWS, grid.rows - top), grid.origins[panel] + top * grid.width + left
-    count, missed, outcome = rows * TILE_COLUMNS, False, 0
-    for part in range(rate * rate):
-        if not (smooth and _locate_by_knots(source, target, top, corner, scratch)):
-            shift = (part // rate + 0.5) / rate - 0.5, (part % rate + 0.5) / rate - 0.5
-            for row in range(rows):
-                _aim(grid, panel, top + row, left, shift, scratch.points)
-                _prefetch_row(target, corner + row * grid.width, channels)
-            locate(source, scratch, count)
-        missed |= blend(source, scratch, count)
-        for index in range(count * channels if rate > 1 else 0):
-            sums[index] = samples[index] + (sums[index] if part else 0.0)
-    if rate > 1:
-        _average(scratch, count, channels, rate * rate, missed)
-    for row in range(rows):
-        first, last = _span(grid, top + row, left)
-        point, pixel = row * TILE_COLUMNS + first - left, corner + row * grid.width + first - left
-        outcome |= deliver(scratch, point, last - first, channels, target, pixel, missed)
+def _prefetch_tile(target: Target, corner: int, channels: int) -> None:
+    for row in range(TILE_ROWS):
+        for k in range(0, (TILE_COLUMNS + 1) * channels, 64 // target.values.itemsize):
+            prefetch(target.values, (corner + row * target.grid.width) * channels + k)
+
+
+@inline
+def _deliver_tile(
+    scratch: Scratch, channels: int, target: Target, place: tuple[int, int, int], missed: bool
+) -> int:
+    grid, (panel, top, left), outcome = target.grid, place, 0
+    for row in range(min(TILE_ROWS, grid.rows - top)):
+        outside = _outside(grid, top + row)
+        first, last = max(left, outside), min(left + TILE_COLUMNS, grid.columns - outside)
+        pixel = grid.origins[panel] + (top + row) * grid.width + first
+        outcome |= deliver(
+            scratch, row * TILE_COLUMNS + first - left, last - first, channels, target, pixel, missed
+        )
     if missed:
         forget_misses(scratch)
     return outcome
@@ -164,15 +137,43 @@ def _draw_tile(source: Source, target: Target, rate: int, place: tuple[int, int,
 @kernel
 def draw(source: Source, target: Target, rate: int, start: int, stop: int, scratch: Scratch) -> int:
     """Fill bands ``start:stop`` of the target, panel after panel, with the mean of ``rate``² samples a pixel."""
-    grid, outcome = target.grid, 0
-    bands = (grid.rows + BAND - 1) // BAND
+    grid, channels, points, knots, outcome = (
+        target.grid,
+        source.channels,
+        scratch.points,
+        scratch.points[5:],
+        0,
+    )
+    bands, parts = (grid.rows + BAND - 1) // BAND, rate * rate
     for band in range(start, stop):
         panel, band_top = band // bands, band % bands * BAND
         band_end = min(band_top + BAND, grid.rows)
         outside = _outside(grid, min(max(grid.rows // 2, band_top), band_end - 1))  # Of its widest row.
         for left in range(outside, grid.columns - outside, TILE_COLUMNS):
             smooth = rate == 1 and grid.rows >= _FEWEST_SMOOTH_ROWS
-            smooth = smooth and _place_knots(source.grid, grid, panel, band_top, left, scratch.points[5:])
+            if smooth:
+                for knot in range(_KNOTS):
+                    _lay_out(grid, float(band_top + knot * TILE_ROWS), float(left), np.inf, knots, knot)
+                carry(grid, panel, source.grid, knots, _KNOTS * TILE_COLUMNS)
+                smooth = _are_smooth(knots)
             for top in range(band_top, band_end, TILE_ROWS):
-                outcome |= _draw_tile(source, target, rate, (panel, top, left), smooth, scratch)
+                rows, corner = min(TILE_ROWS, grid.rows - top), grid.origins[panel] + top * grid.width + left
+                count, missed = rows * TILE_COLUMNS, np.bool_(False)
+                _prefetch_tile(target, corner, channels)
+                if smooth:
+                    _interpolate(knots, top - band_top, points)
+                for part in range(parts):
+                    if not smooth or find_neighbours(source, scratch, count):
+                        down, right = (part // rate + 0.5) / rate - 0.5, (part % rate + 0.5) / rate - 0.5
+                        for row in range(rows):
+                            reach = 0.5 * grid.columns - _outside(grid, top + row)
+                            _lay_out(grid, top + row + down, left + right, reach, points, row)
+                        carry(grid, panel, source.grid, points, count)
+                        find_neighbours(source, scratch, count)
+                    missed |= blend(source, scratch, count)
+                    if parts > 1:
+                        _accumulate(scratch, count * channels, part == 0)
+                if parts > 1:
+                    _average(scratch, count, channels, parts, missed)
+                outcome |= _deliver_tile(scratch, channels, target, (panel, top, left), missed)
     return outcome

@@ -1,8 +1,8 @@
 """Bilinear sampling of a map along any directions, across its seams and around its masked pixels.
 
 Points are taken a short run at a time, so that they stay in the first cache and no coordinate map is ever
-stored. `locate` turns directions into pixels, with one point per vector lane, and starts to fetch
-them. A loop without branches then blends every point as if it lay well inside the map. The few that do not,
+stored. `_locate` and `find_neighbours` turn directions into pixels, with one point per vector lane, and start
+to fetch them. A loop without branches then blends every point as if it lay well inside the map. The few that do not,
 beside a seam, a rim or a masked pixel, are blended again on a careful scalar path.
 """
 
@@ -45,7 +45,9 @@ from fastintrinsic.runtime.jit import inline, kernel, subkernel
 
 TILE_ROWS, TILE_COLUMNS = 8, 32  # How a run of points lies in a map that is being drawn.
 RUN = TILE_ROWS * TILE_COLUMNS
-WIDE = VECTOR_BYTES // 2  # Two registers of points at a time: the formulas are long chains of dependent steps.
+WIDE = (
+    VECTOR_BYTES // 2
+)  # Two registers of points at a time: the formulas are long chains of dependent steps.
 PAIR = 8  # The values of a load that holds two RGB pixels.
 FLAWS, GAPS = 1, 2  # The bits of an outcome: a value was NaN or infinite; a point found no data.
 
@@ -75,23 +77,22 @@ class Scratch(NamedTuple):
 
     points: np.ndarray  # (8, RUN) float32: x, y, z, then panel, row, column; two fractions; three spare rows.
     pixels: np.ndarray  # (2, RUN) int32: each point's top left neighbour; how often it found no data.
-    samples: np.ndarray  # (3, 4 * RUN), like the values: the results; grey points' upper and lower neighbours.
+    samples: (
+        np.ndarray
+    )  # (3, 4 * RUN), like the values: the results; grey points' upper and lower neighbours.
     sums: np.ndarray  # (4 * RUN,) float64
     doubts: np.ndarray  # (RUN // WIDE,) uint64: a bit for each point that needs care.
 
 
-@inline
-def load_wide(points: np.ndarray, coordinate: int, k: int) -> Any:
-    """One coordinate of `WIDE` points."""
-    return load_lanes(points, (coordinate, k), WIDE)
-
-
-@inline
-def store_wide(points: np.ndarray, k: int, coordinates: Any) -> None:
-    """Write three coordinates of `WIDE` points."""
-    store(points, (0, k), coordinates[0])
-    store(points, (1, k), coordinates[1])
-    store(points, (2, k), coordinates[2])
+@subkernel
+def _locate(grid: Grid, points: np.ndarray, count: int) -> None:
+    """Turn directions into panels, rows and columns."""
+    for k in range(0, count, WIDE):
+        x, y = load_lanes(points, (0, k), WIDE), load_lanes(points, (1, k), WIDE)
+        panel, row, column = position(grid, x, y, load_lanes(points, (2, k), WIDE))
+        store(points, (0, k), panel)
+        store(points, (1, k), row)
+        store(points, (2, k), column)
 
 
 @inline
@@ -129,49 +130,43 @@ def _blend_carefully(source: Source, points: np.ndarray, k: int, samples: np.nda
     return found
 
 
-@inline
-def find_neighbours(source: Source, scratch: Scratch, k: int, located: Any) -> Any:
-    """Note the top left neighbours of `WIDE` located points, and return a bit for each that needs care."""
-    grid, points, pixels, channels = source.grid, scratch.points, scratch.pixels, source.channels
-    panel, row, column = located
-    top, left = floor(row), floor(column)
-    store_wide(points, k, located)
-    store(points, (3, k), row - top)
-    store(points, (4, k), column - left)
-    inner = (top >= 0) & (top < grid.rows - 1) & (left >= 0) & (left < grid.columns - 1)
-    if is_disc(grid.kind):
-        down, right = top - 0.5 * (grid.rows - 2), left - 0.5 * (grid.rows - 2)
-        inner &= down * down + right * right < max(0.5 * grid.rows - 0.75, 0.0) ** 2
-    pixel = convert(select(inner, top, 0), pixels) * grid.width + convert(select(inner, left, 0), pixels)
-    if len(grid.origins) > 1:
-        pixel += gather(grid.origins, convert(select(inner, panel, 0), pixels))
-    inner &= pixel <= source.last_safe
-    store(pixels, (0, k), select(inner, pixel, 0))
-    scratch.doubts[k // WIDE] = doubts = mask_bits(~inner)
-    # Neighbouring points share cache lines, so every third one asks for nearly all of them.
-    for point in range(WIDE // 3):
-        first = pixels[0, np.uint64(k + k // WIDE % 3 + 3 * point)]
-        prefetch(source.values, (first + grid.width + 1) * channels)
-    return doubts
-
-
 @subkernel
-def locate(source: Source, scratch: Scratch, count: int) -> None:
-    """Find the neighbours of the directions in `points`."""
-    points = scratch.points
+def find_neighbours(source: Source, scratch: Scratch, count: int) -> bool:
+    """Note the top left neighbour of each located point, and say whether any point needs care."""
+    grid, points, pixels, channels = source.grid, scratch.points, scratch.pixels, source.channels
+    middle, any_doubts = 0.5 * (grid.rows - 2), np.uint64(0)
+    safe_radius = max(0.5 * grid.rows - 0.75, 0.0)  # Within it, all four neighbours are on the disc.
     for k in range(0, count, WIDE):
-        x, y, z = load_wide(points, 0, k), load_wide(points, 1, k), load_wide(points, 2, k)
-        find_neighbours(source, scratch, k, position(source.grid, x, y, z))
+        row, column = load_lanes(points, (1, k), WIDE), load_lanes(points, (2, k), WIDE)
+        top, left = floor(row), floor(column)
+        store(points, (3, k), row - top)
+        store(points, (4, k), column - left)
+        inner = (top >= 0) & (top < grid.rows - 1) & (left >= 0) & (left < grid.columns - 1)
+        if is_disc(grid.kind):
+            inner &= (top - middle) * (top - middle) + (left - middle) * (left - middle) < safe_radius**2
+        pixel = convert(select(inner, top, 0), pixels) * grid.width + convert(select(inner, left, 0), pixels)
+        if len(grid.origins) > 1:
+            pixel += gather(grid.origins, convert(select(inner, load_lanes(points, (0, k), WIDE), 0), pixels))
+        inner &= pixel <= source.last_safe
+        store(pixels, (0, k), select(inner, pixel, 0))
+        scratch.doubts[k // WIDE] = doubts = mask_bits(~inner)
+        any_doubts |= doubts
+        # Neighbouring points share cache lines, so every third one asks for nearly all of them.
+        for point in range(WIDE // 3):
+            neighbour = pixels[0, np.uint64(k + k // WIDE % 3 + 3 * point)]
+            prefetch(source.values, (neighbour + grid.width + 1) * channels)
+    return any_doubts != 0
 
 
 @subkernel
 def carry(origin: Grid, panel: int, destination: Grid, points: np.ndarray, count: int) -> None:
     """Turn points ``(u, v)`` on a panel of one map into another's panel, row and column."""
-    for k in range(0, count, lanes(points)):
-        x, y, z = direction(origin, panel, load(points, (0, k)), load(points, (1, k)))
-        located = position(destination, x, y, z)
-        for coordinate in range(3):
-            store(points, (coordinate, k), located[coordinate])
+    for k in range(0, count, WIDE):
+        x, y, z = direction(origin, panel, load_lanes(points, (0, k), WIDE), load_lanes(points, (1, k), WIDE))
+        store(points, (0, k), x)
+        store(points, (1, k), y)
+        store(points, (2, k), z)
+    _locate(destination, points, count)
 
 
 @subkernel
@@ -242,7 +237,9 @@ def blend(source: Source, scratch: Scratch, count: int) -> bool:
 
 
 @inline
-def deliver(scratch: Scratch, first: int, count: int, channels: int, target: Target, pixel: int, missed: bool) -> int:
+def deliver(
+    scratch: Scratch, first: int, count: int, channels: int, target: Target, pixel: int, missed: bool
+) -> int:
     """Copy ``count`` points from ``first`` on into the target, and return the outcome."""
     samples, size, flaws, outcome = scratch.samples, count * channels, np.uint64(0), 0
     for k in range(0, size, lanes(samples)):
@@ -263,14 +260,17 @@ def forget_misses(scratch: Scratch) -> None:
 
 
 @kernel
-def sample(source: Source, directions: np.ndarray, target: Target, start: int, stop: int, scratch: Scratch) -> int:
+def sample(
+    source: Source, directions: np.ndarray, target: Target, start: int, stop: int, scratch: Scratch
+) -> int:
     """Interpolate along ``start:stop`` of the flat (N, 3) directions, and return the outcome."""
     points, outcome = scratch.points, 0
     for first in range(start, stop, RUN):
         count, run = min(RUN, stop - first), directions[3 * first :]
         for k in range(count):
             points[0, k], points[1, k], points[2, k] = run[3 * k], run[3 * k + 1], run[3 * k + 2]
-        locate(source, scratch, count)
+        _locate(source.grid, points, count)
+        find_neighbours(source, scratch, count)
         missed = blend(source, scratch, count)
         outcome |= deliver(scratch, 0, count, source.channels, target, first, missed)
         if missed:

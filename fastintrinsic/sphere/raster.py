@@ -32,7 +32,9 @@ class Raster(NamedTuple):
         counts, data = self.finite_mask() & self.geometry.inside(), self.data.copy()
         if not counts.all():
             data[~counts] = 0
-        return Raster(data, self.geometry, None if np.count_nonzero(counts) == self.geometry.pixel_count else counts)
+        return Raster(
+            data, self.geometry, None if np.count_nonzero(counts) == self.geometry.pixel_count else counts
+        )
 
     def luminance(self) -> np.ndarray:
         """A new (H, W) array of Rec. 709 luminance."""

@@ -21,7 +21,9 @@ from fastintrinsic.sphere.raster import Raster
 _NO_MASK = kernel_input(np.zeros(0), np.uint8)
 _SAMPLES_PER_PIECE = 2**15
 _PIXELS_PER_SCAN = 2**18
-_SURVEY = np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1  # Golden steps fall evenly on rows, columns and channels.
+_SURVEY = (
+    np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1
+)  # Golden steps fall evenly on rows, columns and channels.
 _HIGHLIGHT_SHARE = 0.0003  # Highlights cost about 200 times as much as other pixels.
 _FEW_HIGHLIGHTS = 64  # Pixels: so many are always affordable.
 _HEADROOM = 3  # Keeps the ordinary tail of a texture, and wide bright areas, below the ceiling.
@@ -35,7 +37,13 @@ def _scratch(dtype: np.dtype) -> Scratch:
     """The calling thread's buffers, which are kept because a tiny map takes less time than making them."""
     kept = vars(_per_thread)
     if dtype not in kept:
-        forms = [((8, RUN), "f4"), ((2, RUN), "i4"), ((3, 4 * RUN), dtype), ((4 * RUN,), "f8"), ((RUN // WIDE,), "u8")]
+        forms = [
+            ((8, RUN), "f4"),
+            ((2, RUN), "i4"),
+            ((3, 4 * RUN), dtype),
+            ((4 * RUN,), "f8"),
+            ((RUN // WIDE,), "u8"),
+        ]
         buffers = [aligned_empty(*form) for form in forms]
         for buffer in buffers:
             buffer.fill(0)
@@ -93,7 +101,11 @@ def _highlight_ceiling(raster: Raster) -> float:
     lit, finite = levels.searchsorted(np.array([np.finfo(levels.dtype).tiny, np.inf], levels.dtype)).tolist()
     share = min(max(_HIGHLIGHT_SHARE, _FEW_HIGHLIGHTS / raster.geometry.pixel_count), 0.25)
     rank = finite - math.ceil(share * len(picks)) - 1
-    return max(_HEADROOM * levels.item(rank), _HIGHLIGHT_CONTRAST * levels.item((lit + finite) // 2)) if rank >= lit else 0.0
+    return (
+        max(_HEADROOM * levels.item(rank), _HIGHLIGHT_CONTRAST * levels.item((lit + finite) // 2))
+        if rank >= lit
+        else 0.0
+    )
 
 
 def _highlights(source: Source, geometry: Geometry, threads: int | None) -> np.ndarray:
@@ -118,14 +130,21 @@ def _draw(raster: Raster, geometry: Geometry, target: Target, method: str, threa
         return [FLAWS]
     bands = len(grid.frames) * math.ceil(grid.rows / BAND)
     grain = _SAMPLES_PER_PIECE // (min(BAND, grid.rows) * grid.columns * rate**2) + 1
-    outcomes = spread(lambda start, stop: draw(source, target, rate, start, stop, _scratch(dtype)), bands, threads, grain=grain)
+    outcomes = spread(
+        lambda start, stop: draw(source, target, rate, start, stop, _scratch(dtype)),
+        bands,
+        threads,
+        grain=grain,
+    )
     if len(pixels):
         softness, gain = max(1 - shrink, 0.0), raster.geometry.pixel_area / geometry.pixel_area
         splat_highlights(source, raster.geometry.places(pixels), target, softness, gain, _scratch(dtype))
     return outcomes
 
 
-def _resample(raster: Raster, geometry: Geometry, rotation: np.ndarray | None, method: str, threads: int | None) -> Raster:
+def _resample(
+    raster: Raster, geometry: Geometry, rotation: np.ndarray | None, method: str, threads: int | None
+) -> Raster:
     about_z = rotation is None or (rotation[2, 2] > 0 and np.abs(rotation[2, :2]).max() < 1e-12)
     if geometry.is_cylinder and raster.geometry.is_cylinder and about_z and raster.mask is None:
         turn = 0.0 if rotation is None else math.atan2(rotation[1, 0], rotation[0, 0]) / (2 * math.pi)
@@ -142,7 +161,9 @@ def _resample(raster: Raster, geometry: Geometry, rotation: np.ndarray | None, m
     return Raster(data, geometry, geometry.inside() & ~gaps if has_gaps else None)
 
 
-def reproject(raster: Raster, geometry: Geometry, rotation: np.ndarray | None, method: str, threads: int | None) -> Raster:
+def reproject(
+    raster: Raster, geometry: Geometry, rotation: np.ndarray | None, method: str, threads: int | None
+) -> Raster:
     """Draw a map, turned by ``rotation``, on another geometry. Pixels that find no data are masked and 0."""
     check_choice("method", method, ("area", "bilinear"))
     thread_count(threads)
