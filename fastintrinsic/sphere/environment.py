@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from fastintrinsic.ops.arrays import real_array, working_dtype
 from fastintrinsic.ops.transfer import Transfer, resolve_transfer, to_linear
 from fastintrinsic.runtime.errors import InputError
+from fastintrinsic.runtime.viewable import Viewable
 from fastintrinsic.sphere import lighting, resampling
 from fastintrinsic.sphere.projections import (
     CUBE_FACES,
@@ -52,7 +53,7 @@ def _checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     return np.ascontiguousarray(mask, bool)
 
 
-class EnvironmentMap:
+class EnvironmentMap(Viewable):
     """Linear radiance over the sphere, as an image in one of several projections.
 
     Args:

@@ -162,11 +162,15 @@ def measure(grey: EnvironmentMap, threads: int | None) -> tuple[Distributions, f
     ), mean
 
 
+def tone_mapped(data: np.ndarray, mean: float) -> np.ndarray:
+    """Radiance as 8-bit sRGB, with a log luminance of ``mean`` near middle grey and lights compressed."""
+    exposed = np.fmin(np.fmax(data * np.float64(math.exp(-mean)), 0), 1e6).astype(np.float32)
+    return from_linear(exposed / (exposed + 3), "srgb", np.uint8)
+
+
 def thumbnail(env: EnvironmentMap, mean: float) -> np.ndarray:
-    """An equal-area sRGB picture, with the geometric mean of luminance near middle grey and lights compressed."""
+    """A small, tone-mapped, equal-area picture."""
     height = THUMBNAIL_SHAPE[0]
     sampled = env.to("equal_area", 2 * height, method="bilinear", threads=1)
-    exposed = np.clip(
-        np.atleast_3d(sampled.to("equal_area", height, threads=1).data) * math.exp(-mean), 0, 1e6
-    )
-    return np.broadcast_to(from_linear(exposed / (exposed + 3), "srgb", np.uint8), THUMBNAIL_SHAPE).copy()
+    picture = tone_mapped(sampled.to("equal_area", height, threads=1).data, mean)
+    return np.broadcast_to(np.atleast_3d(picture), THUMBNAIL_SHAPE).copy()

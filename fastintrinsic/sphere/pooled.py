@@ -13,6 +13,7 @@ import numpy as np
 
 from fastintrinsic.io.atomic import atomic_path
 from fastintrinsic.runtime.errors import InputError
+from fastintrinsic.runtime.viewable import Viewable
 from fastintrinsic.sphere.distributions import ELEVATIONS, Distributions
 from fastintrinsic.sphere.measurement import THUMBNAIL_SHAPE
 
@@ -82,7 +83,7 @@ class MapStatistics:
 
 
 @dataclass(frozen=True, repr=False)
-class IlluminationStatistics(Distributions):
+class IlluminationStatistics(Distributions, Viewable):
     """The `Distributions` of a set of maps, with the figures of each in ``maps`` and the ``skipped`` ones."""
 
     maps: list[MapStatistics] = field(default_factory=list)
