@@ -10,6 +10,7 @@ Edge arrays are ``(2, H, W)``: from each pixel to its right and lower neighbours
 
 import numpy as np
 
+from fastintrinsic.ops.filters import separable_filter
 from fastintrinsic.ops.poisson import integrate_gradients
 from fastintrinsic.sequence.lighting_fields import channel_mean
 from fastintrinsic.sequence.sampling import spaced_sample
@@ -26,8 +27,11 @@ _RIDGE = 2.0
 """A pattern must vary by this many times the unsteadiness of paint to be taken for shading."""
 _STEADIEST = 0.04
 """The least unsteadiness that is believed: gloss and interreflection change even paint this much."""
-_CREASE = 2.5
+_CREASE = 3.0
 """In the steadiest footage, a lone edge is taken for a crease when it is less than this many spreads."""
+_NOISY = 3.0
+"""Noise alone explains spreads of up to this many times the median one."""
+_TEXTURE_BLUR = np.hanning(11)[1:-1] / 5
 
 
 def _known_edges(spreads: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
@@ -62,11 +66,19 @@ def _expected_paint(dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
     return np.fmax(paint, 0, out=paint)
 
 
-def _drop_creases(rest: np.ndarray, spreads: np.ndarray, paint: np.ndarray, unsteadiness: float) -> None:
-    """Fade the edges that vary as much as they measure. Being one of a kind, they escape the regression."""
+def _creases(rest: np.ndarray, spreads: np.ndarray, paint: np.ndarray, unsteadiness: float) -> np.ndarray:
+    """The edges that vary as much as they measure. Being one of a kind, they escape the regression."""
     doubt = (_CREASE * _STEADIEST / unsteadiness * spreads) ** 2
     doubt /= rest**2 + paint + 1e-9
-    rest /= 1 + doubt**2
+    return rest - rest / (1 + doubt**2)
+
+
+def _spare_texture(creases: np.ndarray, spreads: np.ndarray, noise: float, threads: int) -> None:
+    """Blur the ``creases`` that vary little more than ``noise``: faint texture averages out, and shading does not."""
+    for edges, variation in zip(creases, spreads, strict=True):
+        faint = edges / (1 + np.square((variation / (_NOISY * noise + 1e-6)) ** 2))
+        edges -= faint
+        edges += separable_filter(faint, _TEXTURE_BLUR, _TEXTURE_BLUR, threads=threads)
 
 
 def _reflectance_gradients(
@@ -81,8 +93,9 @@ def _reflectance_gradients(
     for _ in range(_ROUNDS):  # Reweighting favours the fit that leaves few edges, as paint has.
         weights = known / (rest**2 + paint + _FLAT**2)
         rest = unexplained(modes, gradients, weights, (_RIDGE * unsteadiness) ** 2, threads)
-    _drop_creases(rest, spreads, paint, unsteadiness)
-    return rest
+    creases = _creases(rest, spreads, paint, unsteadiness)
+    _spare_texture(creases, spreads, float(np.median(spreads.take(surveyed))), threads)
+    return rest - creases
 
 
 def refine(levels: np.ndarray, fields: tuple[np.ndarray, ...], mask: np.ndarray | None, threads: int) -> None:
