@@ -29,6 +29,7 @@ from fastintrinsic.kernels.vectors import (
     mask_bits,
     maximum,
     minimum,
+    reinterpret,
     select,
     splat,
     store,
@@ -39,12 +40,14 @@ from fastintrinsic.kernels.vectors_select import (
     count_bits,
     load_group,
     sort_rows,
+    sum_bytes,
     to_keys,
     transpose_bits,
 )
 from fastintrinsic.runtime.jit import inline, subkernel
 
 BATCH = 128
+_RUN = 31  # Bits are counted byte by byte, which every processor does quickly. So many words cannot overflow a byte.
 
 
 def buffer_types(itemsize: int) -> tuple:
@@ -155,18 +158,18 @@ def _select_rank(planes: np.ndarray, group: int, words: int, rank: Any, pooled: 
     nothing = splat(0, load_group(planes, (0, 0, 0, 0)))
     for word in range(words):
         store(planes, (group, bits, word, 0), ~nothing)
-    run = 31 if bits == 8 else 4095  # So many words cannot overflow a lane's count.
     found = flip = nothing
     for bit in range(bits - 1, -1, -1):
         zeros = splat(0, rank)
-        for start in range(0, words, run):
-            counted = nothing
-            for word in range(start, min(start + run, words)):
+        for start in range(0, words, _RUN):
+            counted = reinterpret(nothing, np.uint8)
+            for word in range(start, min(start + _RUN, words)):
                 agreeing = load_group(planes, (group, bit + 1, word, 0)) ^ flip
                 candidates = load_group(planes, (group, bits, word, 0)) & agreeing
                 store(planes, (group, bits, word, 0), candidates)
-                counted += count_bits(candidates & ~load_group(planes, (group, bit, word, 0)))
-            zeros += convert(counted, rank)
+                with_zero = candidates & ~load_group(planes, (group, bit, word, 0))
+                counted += count_bits(reinterpret(with_zero, np.uint8))
+            zeros += convert(sum_bytes(reinterpret(counted, planes)), rank)
         if pooled:
             zeros = splat(total(zeros), zeros)
         is_zero = rank < zeros

@@ -59,6 +59,22 @@ def count_bits(vector: Any) -> Any:
 
 
 @primitive
+def sum_bytes(vector: Any) -> Any:
+    """The sum of the bytes of each lane of an unsigned vector."""
+
+    def emit(e: Emitter) -> Any:
+        sums, width = e.values[0], 8
+        while width < vector.bits:
+            pairs = ir.VectorType(ir.IntType(2 * width), vector.lanes * vector.bits // (2 * width))
+            both = e.builder.bitcast(sums, pairs)
+            low = e.builder.and_(both, pairs([2**width - 1] * pairs.count))
+            sums, width = e.builder.add(low, e.builder.lshr(both, pairs([width] * pairs.count))), 2 * width
+        return sums
+
+    return vector, emit
+
+
+@primitive
 def count_lanes(mask: Any) -> Any:
     """The number of lanes that a mask chooses."""
 

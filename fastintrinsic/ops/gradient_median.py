@@ -61,7 +61,9 @@ def _mapping(domain: Domain, dtype: np.dtype) -> tuple[np.ndarray | None, tuple]
     if dtype not in _NATIVE:
         return None
     curve = domain.curve(dtype)
-    if curve is not None and dtype != np.float16:
+    # Kernels cannot read float16, and for bytes a table beats logarithms in narrow registers.
+    prefers_table = dtype == np.float16 or (dtype == np.uint8 and VECTOR_BYTES < 64)
+    if curve is not None and not prefers_table:
         return None, tuple(curve)
     return (domain.table(dtype), tuple(Curve(1.0))) if dtype.itemsize <= 2 else None
 
