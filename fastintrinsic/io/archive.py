@@ -6,6 +6,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,14 +46,12 @@ def write_archive(
 def read_archive(path: str | os.PathLike, kind: str, version: int) -> Iterator[Archive]:
     """Open an archive of this kind and version. Errors in the block are put down to a damaged file."""
     try:
-        with Archive(os.fspath(path), allow_pickle=False) as archive:
+        with Path(path).open("rb") as file, Archive(file, allow_pickle=False) as archive:
             archive.header = json.loads(archive["header"].tobytes())
             if archive.header["format"] != kind:
                 raise ValueError(f"it is a {archive.header['format']}")
             if (found := archive.header["format_version"]) != version:
-                raise InputError(
-                    f"{path} has format version {found}, and this release reads {version}: upgrade fastintrinsic"
-                )
+                raise InputError(f"{path} has format version {found}, not {version}: upgrade fastintrinsic")
             yield archive
     except InputError:
         raise

@@ -31,4 +31,4 @@ def receive(name: str, load: Load) -> Arrival:
         picture = load()
     except InputError as error:
         return Arrival.failed(name, error)
-    return Arrival(name, picture, zlib.crc32(np.ascontiguousarray(picture.data)))
+    return Arrival(name, picture, zlib.crc32(np.ascontiguousarray(picture.data).data))

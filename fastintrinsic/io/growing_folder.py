@@ -17,8 +17,8 @@ from fastintrinsic.runtime.threads import stream_map
 
 _POLL_SECONDS = 0.5
 _IDLE_PER_LISTING = 10  # A huge folder is listed less often.
-# A half-written JPEG or PNG fails to decode. Other files must also have been left alone for a while, since one
-# that was sized before it was filled looks whole.
+# A half-written JPEG or PNG fails to decode. Other files must also have been left alone for a while, since
+# one that was sized before it was filled looks whole.
 _SHOWS_ITS_END = (".jpg", ".jpeg", ".png")
 _SETTLE_SECONDS = 1.0
 
@@ -45,7 +45,7 @@ class GrowingFolder:
         self.label = str(folder)
         self.identity = str(folder.resolve())
         self.place: dict[str, Any] = {}
-        """What a checkpoint stores: the stamp and the digest of each file that has been given, by its name."""
+        """What a checkpoint stores: the stamp and digest of each file that has been given, by name."""
         self._folder, self._selection, self._threads = folder, selection, threads
         self._ignored = ignored.name if ignored and ignored.resolve().parent == folder.resolve() else None
         self._tried: dict[str, Stamp] = {}

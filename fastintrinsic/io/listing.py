@@ -28,9 +28,9 @@ def natural_key(path: str) -> tuple[list, str]:
     return pieces, path
 
 
-def visible_files(folder: str | os.PathLike) -> list[str]:
+def visible_files(folder: str | Path) -> list[str]:
     """The paths of a folder's own files, without hidden ones such as macOS's ``._x.jpg``."""
-    with os.scandir(folder) as entries:
+    with os.scandir(str(folder)) as entries:
         return [entry.path for entry in entries if not entry.name.startswith(".") and entry.is_file()]
 
 

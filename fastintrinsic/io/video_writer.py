@@ -34,7 +34,7 @@ def video_writer(
 ) -> Iterator[Callable[[np.ndarray], None]]:
     """Yield ``write(frame)``, for sRGB uint8 frames of one size, grey or RGB. The file appears at the end."""
     import av
-    from av.video.reformatter import Interpolation, VideoReformatter
+    from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 
     suffix = Path(path).suffix.lower()
     if suffix not in _ENCODERS:
@@ -58,7 +58,7 @@ def video_writer(
         frame = converter.reformat(
             av.VideoFrame.from_numpy_buffer(rgb, "rgb24"),
             format=stream.pix_fmt,
-            dst_colorspace="ITU709",
+            dst_colorspace=Colorspace.ITU709,
             dst_color_range=_LIMITED_RANGE,
             interpolation=Interpolation.BILINEAR | Interpolation.ACCURATE_RND,
             threads=1,

@@ -27,7 +27,7 @@ _QUORUM = 3  # Until this many frames agree, their size may be that of a placeho
 
 
 class Feed(Protocol):
-    """A source that is followed. Its ``place`` is JSON, and always covers just the frames that it has yielded."""
+    """A source that is followed. Its ``place`` is JSON, and covers just the frames yielded so far."""
 
     label: str
     identity: str
@@ -146,7 +146,7 @@ class Watcher:
             yield summary(result) if last else summary(result).partition("\n")[0]
 
     def run(self, stop: threading.Event, *, every: float, once: bool) -> Iterator[str]:
-        """Follow the feed until ``stop`` is set, or with ``once`` until it has no more. Yields lines for a log."""
+        """Follow the feed until ``stop``, or with ``once`` until it has no more, and yield lines for a log."""
         if seen := self._accumulator.frames_seen:
             yield f"resuming after {seen} frames"
         due = time.monotonic() + min(every, _FIRST_REFRESH_SECONDS)

@@ -36,8 +36,8 @@ VERSION = 1
 class Accumulator:
     """Takes a fixed camera's frames one at a time, and gives their decomposition at any moment.
 
-    The result equals that of `decompose` while the frames fit in ``memory``. After that it comes from a sample
-    of the frames that pass screening, chosen to match the light and the age of them all; give it room for
+    The result equals that of `decompose` while the frames fit in ``memory``. After that it comes from a
+    sample of the frames that pass screening, chosen to match the light and age of them all; give it room for
     about 200. The state never outgrows ``memory`` and nothing goes to disk. ``crop`` is
     ``(top, left, height, width)``, and the other options are those of `decompose`. Threads may share one.
 
@@ -143,7 +143,7 @@ class Accumulator:
         frames, records = sample.frames[: len(slots)], sample.records[: len(slots)]
         settings = dataclasses.replace(self.settings, transfer=sample.format.transfer, selection=None)
         resources = Resources.from_options(None, self.threads, progress=False)
-        with ingest(open_source(frames), settings, resources, choose_estimator(settings, resources.device)) as sequence:
+        with ingest(open_source(frames), settings, resources, choose_estimator(settings, "cpu")) as sequence:
             sequence.survey.names, sequence.survey.indices = _names(records), records["index"].tolist()
             result = reconstruct(sequence, sequence.survey.report(screen=settings.screen and not judged))
         return dataclasses.replace(

@@ -63,7 +63,7 @@ class Probes:
         self._phases = (2 * np.pi * _draws()[5]).astype(np.float32)
 
     def features(self, frames: np.ndarray, slots: np.ndarray, ages: np.ndarray) -> np.ndarray:
-        """``(len(slots), FEATURES)`` for some of ``(T, H, W, C)`` frames, each ``ages`` frames into its stream."""
+        """``(len(slots), FEATURES)`` for some of ``(T, H, W, C)`` frames, at ``ages`` in their stream."""
         values = frames.reshape(-1).take(slots[:, None] * frames[0].size + self._pairs).astype(np.float32)
         first, second = values[:, :_CONTRASTS], values[:, _CONTRASTS:]
         angles = np.empty((len(slots), FEATURES), np.float32)

@@ -28,7 +28,7 @@ _SHUFFLE = np.uint64(0x9E3779B97F4A7C15)  # Any large odd number.
 def record_dtype(*, named: bool) -> np.dtype:
     """What is kept beside each frame.
 
-    ``index`` is its place in this stream, and ``age`` that in the stream that first took it, before any merge.
+    ``index`` is its place in this stream, and ``age`` that in the stream that took it before any merge.
     ``counted`` says that the target covers it.
     """
     fields = [("index", "<i8"), ("age", "<f4"), ("counted", "?"), ("verdict", "u1")]
@@ -36,7 +36,7 @@ def record_dtype(*, named: bool) -> np.dtype:
 
 
 class Review(NamedTuple):
-    """The slots that pass screening, in time order, the records of the others, and the facts brought up to date."""
+    """The slots that pass screening, in time order, the others' records, and the facts as of now."""
 
     kept: np.ndarray
     rejected: np.ndarray
@@ -69,9 +69,10 @@ class FrameSample:
     def _capacity_for(self, format_: FrameFormat) -> int:
         slot = format_.nbytes + self.left_out.itemsize
         if (capacity := (self._memory - self._other_bytes) // slot) < _FEWEST_FRAMES:
+            height, width = format_.shape[:2]
             needed = format_size(int(1.1 * (self._other_bytes + _FEWEST_FRAMES * slot)))
             raise InputError(
-                f"memory={format_size(self._memory)} is too small for frames of {format_.shape[1]}×{format_.shape[0]}: "
+                f"memory={format_size(self._memory)} is too small for frames of {width}×{height}: "
                 f"give at least {needed}, and {format_size(200 * slot)} for a good result"
             )
         return capacity
@@ -136,7 +137,7 @@ class FrameSample:
         return Target(len(slots), np.divide(total, len(slots)))
 
     def _history_with(self, *summaries: np.ndarray) -> np.ndarray:
-        """The frames with the lowest shuffled digests are a uniform sample, with no repeat, in any order of arrival."""
+        """The lowest shuffled digests are a uniform sample with no repeat, in any order of arrival."""
         joined = np.concatenate([self.history, *summaries])
         return joined[np.unique(joined["digest"] * _SHUFFLE, return_index=True)[1][: self._most_history]]
 

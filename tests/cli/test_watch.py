@@ -65,7 +65,8 @@ def report_in(output):
 
 @contextlib.contextmanager
 def running(source, output):
-    command = [sys.executable, "-m", "fastintrinsic", "watch", source, "-o", output, "--every=0", "--no-screen"]
+    command = [sys.executable, "-m", "fastintrinsic", "watch", source, "-o", output, "--every=0"]
+    command.append("--no-screen")  # Which would hide a frame that is counted twice.
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
             yield process
@@ -96,7 +97,9 @@ def test_a_folder_resumes_after_kill_9(folder, jpegs):
         process.send_signal(signal.SIGTERM)
         assert process.wait() == 0 and "resuming" in process.stdout.read()
     assert (report_in(output)["frames_seen"], report_in(output)["skipped"]) == (16, [])
-    assert_array_equal(fi.read_image(output / "reflectance.exr"), fi.decompose(folder, screen=False).reflectance)
+    assert_array_equal(
+        fi.read_image(output / "reflectance.exr"), fi.decompose(folder, screen=False).reflectance
+    )
     assert not list(output.glob(".*"))
 
 
@@ -162,7 +165,7 @@ def test_what_is_refused(folder, jpegs, tmp_path):
 
 
 class Camera(http.server.BaseHTTPRequestHandler):
-    """Serves each list of ``server.script`` to one connection as MJPEG, then drops it in the middle of a frame."""
+    """Serves each list of ``server.script`` to one connection as MJPEG, but cuts its last frame short."""
 
     def do_GET(self):
         if self.headers["Authorization"] != "Basic " + base64.b64encode(f"user:{PASSWORD}".encode()).decode():

@@ -27,7 +27,7 @@ class _StreamOptions:
 
 
 def _stop_on_signal() -> threading.Event:
-    """The first Ctrl-C or SIGTERM ends the run between two frames, with a checkpoint; a second ends it at once."""
+    """The first Ctrl-C or SIGTERM ends the run between two frames, with a checkpoint; a second, at once."""
     stop = threading.Event()
 
     def handle(number: int, _: object) -> None:

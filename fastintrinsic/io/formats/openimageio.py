@@ -107,7 +107,7 @@ def write(path: Path, image: np.ndarray, dtype: np.dtype, attributes: Mapping[st
     with _utf8_name(path) as name:
         written = writer.open(name, spec)
     for start in range(0, height, _ROWS_PER_WRITE):
-        rows = np.require(image[start : start + _ROWS_PER_WRITE], dtype, "CA")
+        rows = np.require(image[start : start + _ROWS_PER_WRITE], dtype, ["C", "A"])
         written = written and writer.write_scanlines(start, start + len(rows), 0, rows)
     written = writer.close() and written
     if (message := writer.geterror()) or not written:

@@ -18,7 +18,7 @@ _FAST = {"compression": "rle", "png:filter": 16, "png:compressionLevel": 1, "oii
 
 def _leading_chunks(path: Path) -> dict[bytes, bytes]:
     """The first bytes of each chunk before the pixels. OpenImageIO reports sRGB for an untagged file."""
-    chunks = {}
+    chunks: dict[bytes, bytes] = {}
     with path.open("rb") as file:
         file.seek(8)
         while len(start := file.read(16)) == 16 and start[4:8].isalpha():

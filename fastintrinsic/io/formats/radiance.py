@@ -73,4 +73,4 @@ def write(path: Path, picture: Picture) -> None:
     header = ["#?RADIANCE", *lines, "FORMAT=32-bit_rle_rgbe", "", f"-Y {height} +X {width}", ""]
     with path.open("wb") as file, np.errstate(over="ignore"):
         file.write("\n".join(header).encode("latin-1", "replace"))
-        file.writelines(map(_encode, strips(picture.data)))
+        file.writelines(_encode(strip).data for strip in strips(picture.data))
