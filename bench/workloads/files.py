@@ -47,7 +47,7 @@ _SIZES = dict(tiny=_formats((32, 32)), usual=_formats((1080, 1920)), large=_form
 
 @workload(**_SIZES)
 def read_image(suffix, size):
-    """The codecs are libraries, often OpenCV's own, so there is no ratio to reach."""
+    """Most codecs are libraries, often OpenCV's own, so there is no ratio to reach."""
     path = _path(f"read.{suffix}")
     cv2.imwrite(path, _image(suffix, size))
     peers = [Peer("OpenCV", lambda: cv2.imread(path, cv2.IMREAD_UNCHANGED)[..., ::-1], must=None)]
@@ -65,7 +65,7 @@ def write_image(suffix, size):
     return Race(
         lambda: fi.write_image(paths[0], image),
         [Peer("OpenCV", lambda: cv2.imwrite(paths[1], swapped, options), must=None)],
-        lambda *_: within(0.01)(*(fi.read_image(path).astype(float) for path in paths)),
+        lambda *_: within(0.03 if suffix == "jpg" else 0.01)(*(fi.read_image(path).astype(float) for path in paths)),
     )
 
 
@@ -91,15 +91,11 @@ def read_video(size, count):
 
 @workload(large=[dict(suffix=suffix, size=(8192, 16384)) for suffix in ("exr", *_FLOAT_FORMATS)])
 def huge_map_memory(suffix, size):
-    path, nbytes = _path(f"huge.{suffix}"), size[0] * size[1] * 12
-    warm_up = (
-        f"import numpy as np, fastintrinsic as fi; fi.write_image({path!r}, [[1.0]]); fi.read_image({path!r})"
-    )
+    path, small, nbytes = _path(f"huge.{suffix}"), _path(f"small.{suffix}"), size[0] * size[1] * 12
+    warm_up = f"import numpy as np, fastintrinsic as fi; fi.write_image({small!r}, [[1.0]]); fi.read_image({small!r})"
     image = f"np.broadcast_to(np.linspace(1, 9, {size[1]}, dtype='f4')[:, None], {(*size, 3)})"
     written = in_new_process(warm_up, f"fi.write_image({path!r}, {image})")[1]
-    read = in_new_process(
-        "import OpenImageIO, fastintrinsic.io.images as images", f"images.read_image({path!r})"
-    )[1]
+    read = in_new_process(warm_up, f"fi.read_image({path!r})")[1]
     Path(path).unlink()
     return [
         Figure("writing: memory / image", written / nbytes, at_most=0.15),

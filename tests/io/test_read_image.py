@@ -273,12 +273,31 @@ def test_radiance_order_and_exposure(rng, read_bytes, resolution, store):
     assert_array_equal(read_bytes(header.encode() + store(rgbe).tobytes()).data, expected)
 
 
-@pytest.mark.parametrize(
-    ("header", "cause"), [("#?RADIANCE\nFORMAT=32-bit_rle_xyze", "XYZE"), ("pfilt -1", "FORMAT")]
-)
-def test_radiance_variants_are_refused_with_the_cause(read_bytes, header, cause):
-    with pytest.raises(fi.InputError, match=cause):
-        read_bytes(f"{header}\n\n-Y 1 +X 1\n".encode() + b"\x80" * 4)
+def test_radiance_xyze_is_refused(read_bytes):
+    with pytest.raises(fi.InputError, match="XYZE"):
+        read_bytes(b"#?RADIANCE\nFORMAT=32-bit_rle_xyze\n\n-Y 1 +X 1\n" + b"\x80" * 4)
+
+
+def test_old_radiance_without_a_signature_and_with_repeats(read_bytes):
+    pixels = bytes([128, 64, 0, 129, 1, 1, 1, 2, 1, 1, 1, 1, 0, 0, 128, 130])
+    image = read_bytes(b"pfilt -1\n\n-Y 1 +X 260\n" + pixels).data
+    assert_array_equal(image[0], [[1, 0.5, 0]] * 259 + [[0, 0, 2]])
+
+
+def test_radiance_runs_across_blocks_and_damaged(rng, read_bytes):
+    image = np.exp(rng.normal(0, 5, (400, 300, 3))).astype(np.float32)
+    image[:, 20:200], image[7] = 0.25, 0
+    data = cv2.imencode(".hdr", image)[1]
+    assert_array_equal(read_bytes(data.tobytes()).data[..., ::-1], cv2.imdecode(data, cv2.IMREAD_UNCHANGED))
+    small, refused = cv2.imencode(".hdr", image[:3, :30])[1], 0
+    for _ in range(200):
+        damaged = small.copy()
+        damaged[rng.integers(50, len(small), 3)] = rng.integers(0, 256, 3)
+        try:
+            assert read_bytes(damaged.tobytes()).data.shape == (3, 30, 3)
+        except fi.InputError:
+            refused += 1
+    assert 10 < refused < 190
 
 
 @pytest.mark.parametrize(("scale", "dtype"), [(-1, "<f4"), (1, ">f4"), (-2.5, "<f4")])
@@ -348,7 +367,7 @@ def test_real_files(data):
     for name, cause in [
         ("Rec709_YC.exr", "luminance-chroma"),
         ("off_luv32.tif", "LogLuv"),
-        ("tulips.hdr", "FORMAT"),
+        ("sunset/xyze.hdr", "XYZE"),
         ("sunset/truncated.jpg", "truncated"),
     ]:
         with pytest.raises(fi.InputError, match=cause):
