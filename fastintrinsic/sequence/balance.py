@@ -58,7 +58,7 @@ class Probes:
         if mask is not None:
             second = np.where(mask[rows, columns], second, np.roll(first, 1))
         self._pairs = np.concatenate([first, second]) * channels + np.tile(colour * channels, 2).astype(int)
-        lowest = np.repeat([4, 1, 2], [_CONTRASTS, _LEVELS, _AGES])
+        lowest = np.repeat([4, 1, 0.7], [_CONTRASTS, _LEVELS, _AGES])
         self._frequencies = (lowest * 10 ** _draws()[4]).astype(np.float32)
         self._phases = (2 * np.pi * _draws()[5]).astype(np.float32)
 

@@ -20,6 +20,7 @@ NAME_BYTES = 256
 _FIXED_BYTES = 10_000  # The target, and the objects or the file around the arrays.
 _FEWEST_FRAMES = 3
 _FREED_SHARE = 12  # Thinning frees one slot in this many.
+_DOUBTS = 0.25
 _HISTORY_SHARE, _HISTORY_LIMITS = 25, (48, 1024)
 _LEFT_OUT_SHARE, _LEFT_OUT_LIMITS = 100, (8, 1024)
 _SHUFFLE = np.uint64(0x9E3779B97F4A7C15)  # Any large odd number.
@@ -144,20 +145,27 @@ class FrameSample:
     def _verdicts(self, records: np.ndarray, history: np.ndarray) -> np.ndarray:
         if not self._settings.screen:
             return np.full(len(records), screening.KEPT)
-        verdicts = screening.screen(records["summary"], history)
+        # Screening always keeps something. With the history behind them, that need not be one of these.
+        verdicts = screening.screen(np.concatenate([records["summary"], history]), history)[: len(records)]
         # A frozen camera repeats a frame long after that frame has been thinned out.
         earlier = np.append(self.left_out["summary"]["digest"], np.uint64(self.last_digest))
         verdicts[np.isin(records["summary"]["digest"], earlier) & ~records["counted"]] = screening.REPEAT
         return verdicts
 
-    def review(self, *other_summaries: np.ndarray) -> Review:
-        """Screen the held frames as of now. It changes nothing."""
+    def review(self, *other_summaries: np.ndarray, doubts: float = 0) -> Review:
+        """Screen the held frames as of now. It changes nothing.
+
+        Frames that passed before pass again unless more than the share ``doubts`` of them fail. Verdicts on
+        borderline frames waver, and dropping each at its first failure would lose all of them in the end.
+        """
         slots = np.argsort(self.records["index"])
         records = self.records[slots]
         history = self._history_with(records["summary"], *other_summaries)
         records["verdict"] = self._verdicts(records, history)
         passed, counted, target = records["verdict"] == screening.KEPT, records["counted"], self.target
-        if not passed[counted].all():
+        if (counted & ~passed).sum() <= doubts * counted.sum():
+            passed |= counted
+        else:
             # Each counted frame stood for an equal share of the stream, which is now rejected with it.
             before, after = self._target_of(slots[counted]), self._target_of(slots[counted & passed])
             target = Target(
@@ -192,7 +200,7 @@ class FrameSample:
         self.left_out = np.concatenate([self.left_out, records])[-self._most_left_out :].copy()
 
     def _thin(self, capacity: int) -> None:
-        review = self.review()
+        review = self.review(doubts=_DOUBTS)
         self._keep(self.balanced(review, capacity), review)
 
     def absorb(self, other: "FrameSample") -> None:
