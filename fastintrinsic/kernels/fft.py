@@ -32,7 +32,7 @@ class FFTPlan(NamedTuple):
 
     length: int
     size: int  # The items that the buffer needs.
-    places: np.ndarray  # (2, smooth length): the offset in the buffer of each input, and of each output.
+    outputs: np.ndarray  # The offset in the buffer of each frequency.
     passes: np.ndarray  # Rows of (radix, first input, groups, butterflies per group, first twiddle).
     factors: np.ndarray  # Complex: the twiddles, preceded by the chirp and its spectrum where there is one.
 
@@ -172,8 +172,8 @@ def _run_passes(passes: np.ndarray, factors: np.ndarray, data: np.ndarray, spare
 
 @subkernel
 def fft(plan: FFTPlan, data: np.ndarray) -> None:
-    """Transform the first ``plan.length`` complex vectors of ``data`` into those at ``plan.places[1]``."""
-    outputs, length, size = plan.places[1], plan.length, 2 * lanes(data)
+    """Transform the first ``plan.length`` complex vectors of ``data`` into those at ``plan.outputs``."""
+    outputs, length, size = plan.outputs, plan.length, 2 * lanes(data)
     smooth, spare = len(outputs), data[len(outputs) * size :]
     if smooth == length:
         _run_passes(plan.passes, plan.factors, data, spare)

@@ -23,8 +23,11 @@ from fastintrinsic.kernels.legendre import (
 )
 from fastintrinsic.kernels.meridians import Meridian, parities, reflect, resample, slot
 from fastintrinsic.kernels.ring_spectra import RingPlan, orders_to_rings, rings_to_orders, spectra_start
-from fastintrinsic.kernels.vectors import VECTOR_BYTES, lanes, splat, store, total
+from fastintrinsic.kernels.vectors import lanes, prefetch, splat, store, total
 from fastintrinsic.runtime.jit import inline, kernel
+
+_CACHE_LINE = 64
+_ROWS_AHEAD = 16  # A block's part of each row of coefficients is too short for the hardware to foresee.
 
 
 class HarmonicPlan(NamedTuple):
@@ -37,11 +40,6 @@ class HarmonicPlan(NamedTuple):
     weights: np.ndarray  # For each slot of `quadrature`, with every constant factor of analysis.
     legendre: LegendrePlan
     buffer_size: int  # The scratch of a block is four buffers of this many items.
-
-
-@inline
-def _first_aligned(array: np.ndarray) -> int:
-    return -np.intp(array.ctypes.data) % VECTOR_BYTES // array.itemsize
 
 
 @inline
@@ -69,7 +67,7 @@ def _weigh_and_compact(
         store(values, place * size, value if upsampled else value * plan.weights[place])
     if upsampled:
         resample(plan.pixels, values, plan.quadrature, result, height)
-        places = plan.quadrature.fft.places[1]
+        places = plan.quadrature.fft.outputs
         for place in range(len(plan.weights)):
             store(values, place * size, load_complex(result, places[place]) * plan.weights[place])
     resample(plan.quadrature, values, plan.compact, result, plan.legendre.lmax + 1)
@@ -79,7 +77,7 @@ def _weigh_and_compact(
 def _analyze_block(plan: HarmonicPlan, block: int, orders: np.ndarray, scratch: np.ndarray) -> None:
     """Turn a block's rings into coefficients in the last buffer, `SEED_SCALE` times too large."""
     values, compact, states, degrees = _buffers(plan, scratch)
-    legendre, places, rings = plan.legendre, plan.compact.fft.places[1], plan.compact.fft.length
+    legendre, places, rings = plan.legendre, plan.compact.fft.outputs, plan.compact.fft.length
     parity, count = parities(scratch), lanes(scratch)
     _weigh_and_compact(plan, orders, values, compact)
     _clear_degrees(legendre, block, degrees)
@@ -118,13 +116,20 @@ def _synthesize_block(plan: HarmonicPlan, block: int, orders: np.ndarray, scratc
                 store(compact, slot(ring, rings) * size, reflect(even + odd, ring, parity))
                 store(compact, slot(opposite, rings) * size, reflect(even - odd, opposite, parity))
     if not direct:
-        values, places = terms, plan.pixels.fft.places[1]
+        values, places = terms, plan.pixels.fft.outputs
         resample(plan.compact, compact, plan.pixels, values, legendre.lmax + 1)
         for ring in range(height):
             store(orders, ring * size, reflect(load_complex(values, places[slot(ring, height)]), ring, parity))
     for ring in range(height, len(plan.longitude.rows)):
         store(orders, ring * size, load_complex(orders, (height - 1) * size))
     return total(check) == 0
+
+
+@inline
+def _prefetch_row(table: np.ndarray, start: int, count: int) -> None:
+    line = _CACHE_LINE // table.itemsize
+    for item in range(0, count + line, line):
+        prefetch(table, start + item)
 
 
 @inline
@@ -139,6 +144,7 @@ def _write_block(lmax: int, block: int, degrees: np.ndarray, table: np.ndarray, 
         if block == 0:
             degrees[above * 2 * count + count] = 0  # Order 0 is real.
     for degree in range(first, lmax + 1):
+        _prefetch_row(table, ((degree + _ROWS_AHEAD) * (lmax + 1) + first) * channels, count * channels)
         for lane in range(min(count, degree + 1 - first)):
             item = np.uintp((degree - first - lane) * 2 * count + lane)
             place = np.uintp((degree * (lmax + 1) + first + lane) * channels)
@@ -151,6 +157,7 @@ def _read_block(lmax: int, block: int, table: np.ndarray, channels: int, degrees
     count = lanes(degrees)
     first = block * count
     for degree in range(first, lmax + 1):
+        _prefetch_row(table, ((degree + _ROWS_AHEAD) * (lmax + 1) + first) * channels, count * channels)
         for lane in range(min(count, degree + 1 - first)):
             item = np.uintp((degree - first - lane) * 2 * count + lane)
             value = table[np.uintp((degree * (lmax + 1) + first + lane) * channels)]
@@ -171,7 +178,6 @@ def analyze(
     ``pixels`` starts at the first of those rings. Returns whether the coefficients are finite.
     """
     first_ring, last_ring, first_block, last_block = ranges
-    spectra, scratch = spectra[_first_aligned(spectra) :], scratch[_first_aligned(scratch) :]
     degrees, channels, finite = _buffers(plan, scratch)[3], plan.longitude.channels, True
     for ring in range(first_ring, last_ring, 2 * lanes(scratch)):
         rings_to_orders(plan.longitude, pixels, plan.longitude.rows[first_ring], ring, spectra, scratch)
@@ -197,7 +203,6 @@ def synthesize(
     Returns whether the blocks gave finite values.
     """
     first_ring, last_ring, first_block, last_block = ranges
-    spectra, scratch = spectra[_first_aligned(spectra) :], scratch[_first_aligned(scratch) :]
     degrees, channels, finite = _buffers(plan, scratch)[3], plan.longitude.channels, True
     for block in range(first_block, last_block):
         for channel in range(channels):

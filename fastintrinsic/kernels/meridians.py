@@ -55,7 +55,7 @@ def resample(source: Meridian, values: np.ndarray, target: Meridian, result: np.
     fft(source.fft, values)
     for item in range(target.fft.length * 2 * lanes(result)):
         result[item] = 0
-    parity, outputs, size = parities(values), source.fft.places[1], 2 * lanes(values)
+    parity, outputs, size = parities(values), source.fft.outputs, 2 * lanes(values)
     folded = 0  # The frequency, modulo the target's length.
     for frequency in range(band):
         shift, mirror = source.shifts[frequency], source.fft.length - frequency if frequency else 0

@@ -27,15 +27,21 @@ class RingPlan(NamedTuple):
     fft: FFTPlan
     channels: int
     rows: np.ndarray  # The offset of each ring in the flat map. The last repeats to fill its group.
-    samples: np.ndarray  # (2, row): like the FFT's places, for a scratch with one FFT buffer per channel.
+    samples: np.ndarray  # (2, row): each sample's FFT input and output, in one buffer per channel.
     phases: np.ndarray  # Half of exp(-i m φ) at the first pixel, for each order m, in whole blocks.
 
 
 @inline
-def _order_places(places: np.ndarray, order: int, width: int) -> tuple[int, int]:
-    """The FFT's places for frequencies ``order`` and ``-order``."""
+def _frequencies(order: int, width: int) -> tuple[int, int]:
+    """``order`` and ``-order``, modulo the width."""
     frequency = order if order < width else order % width
-    return places[frequency], places[width - frequency if frequency else 0]
+    return frequency, width - frequency if frequency else 0
+
+
+@inline
+def _overhang(pixels: np.ndarray) -> int:
+    """How far before ``pixels`` an aligned register starts. Squares on that grid never straddle cache lines."""
+    return np.intp(pixels.ctypes.data) // pixels.itemsize % lanes(pixels)
 
 
 @inline
@@ -68,8 +74,8 @@ def rings_to_orders(
     count, samples = lanes(scratch), plan.samples.shape[1]
     for part in range(2):
         rows = plan.rows[ring + part * count :]
-        for start in range(0, samples, count):
-            sample = min(start, samples - count)
+        for start in range(-_overhang(pixels), samples, count):
+            sample = min(max(start, 0), samples - count)
             _prefetch_rows(pixels, sample - origin, rows)
             transpose((pixels, sample - origin, rows), (scratch, part * count, plan.samples[0, sample:]))
     square = scratch[plan.channels * plan.fft.size :]
@@ -79,9 +85,9 @@ def rings_to_orders(
         for block in range(0, len(plan.phases), count):
             for lane in range(count):
                 _prefetch_spectra(plan, spectra, channel, block + lane, ring)
-                up, down = _order_places(plan.fft.places[1], block + lane, plan.fft.length)
+                up, down = _frequencies(block + lane, plan.fft.length)
                 # Longitude falls along a row, so order m is frequency -m.
-                direct, mirrored = load_complex(data, down), conjugate(load_complex(data, up))
+                direct, mirrored = load_complex(data, plan.fft.outputs[down]), conjugate(load_complex(data, plan.fft.outputs[up]))
                 phase = plan.phases[block + lane]
                 store(square, 4 * count * lane, times(direct + mirrored, phase))
                 store(square, 4 * count * lane + 2 * count, times(times_i(mirrored - direct), phase))
@@ -107,7 +113,8 @@ def orders_to_rings(
                 transpose((spectra, start + part % 2 * count, 2 * count), (square, part * count, 4 * count))
             for lane in range(count):
                 _prefetch_spectra(plan, spectra, channel, block + lane, ring)
-                up, down = _order_places(plan.fft.places[0], block + lane, plan.fft.length)
+                up, down = _frequencies(block + lane, plan.fft.length)
+                up, down = up * 2 * count, down * 2 * count
                 phase = plan.phases[block + lane].conjugate() * (2 if block + lane else 1)
                 first = times(load_complex(square, 4 * count * lane), phase)
                 second = times(load_complex(square, 4 * count * lane + 2 * count), phase)
@@ -116,7 +123,7 @@ def orders_to_rings(
         fft(plan.fft, data)
     for part in range(2):
         rows = plan.rows[ring + part * count :]
-        for start in range(0, samples, count):
-            sample = min(start, samples - count)
+        for start in range(-_overhang(pixels), samples, count):
+            sample = min(max(start, 0), samples - count)
             _prefetch_rows(pixels, sample, rows)
             transpose((scratch, part * count, plan.samples[1, sample:]), (pixels, sample, rows))

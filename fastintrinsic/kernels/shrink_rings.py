@@ -57,18 +57,18 @@ def _accumulate(sums: np.ndarray, weights: np.ndarray, index: int, rings: Any, k
 
 @kernel
 def shrink_rings(
-    north: np.ndarray, south: np.ndarray, weights: np.ndarray, sums: np.ndarray, first: int, small: np.ndarray
+    north: np.ndarray, south: np.ndarray, weights: np.ndarray, columns: np.ndarray, sums: np.ndarray, small: np.ndarray
 ) -> None:
     """Add a band of northern rows and its mirror image to ``sums``, and write the map so far into ``small``.
 
-    ``weights[group]`` is a flat ``[small ring, class, ring of the group]``. A *tile* is a register of columns
-    in the left half; ``sums[tile - first]`` is its flat ``[small ring, class, lane]``.
+    ``weights[group]`` is a flat ``[small ring, class, ring of the group]``. A *tile* is a register of the left
+    half from ``columns[tile]`` on; ``sums[tile]`` is its flat ``[small ring, class, lane]``.
     """
     count, half, targets = lanes(sums), north.shape[1] // 2, len(small) // 2
     for group in range(len(weights)):
         ring = group * RINGS_AT_ONCE
         for tile in range(len(sums)):
-            column = min((first + tile) * count, half - count)
+            column = columns[tile]
             rings = (
                 _classes(north, south, ring, column),
                 _classes(north, south, ring + 1, column),
@@ -82,7 +82,7 @@ def shrink_rings(
                 _accumulate(sums[tile], weights[group], target, rings, 3)
     for target in range(targets):
         for tile in range(len(sums)):
-            column, place = min((first + tile) * count, half - count), 4 * target * count
+            column, place = columns[tile], 4 * target * count
             pixels = _mix_classes(
                 load(sums, (tile, place)),
                 load(sums, (tile, place + count)),

@@ -66,11 +66,10 @@ def plan_fft(length: int, dtype: np.dtype) -> FFTPlan:
     factors += [_twiddles(radix, math.prod(radices[level:])) for level, radix in enumerate(radices)]
     passes = _passes(radices, list(itertools.accumulate(map(len, factors))), 0, smooth)
     size = 2 * VECTOR_BYTES // dtype.itemsize
-    inputs = np.arange(smooth) * size
     return FFTPlan(
         length=length,
         size=(smooth + (max(radices, default=0) if direct else smooth)) * size,
-        places=np.stack([inputs, inputs.reshape(radices).T.ravel()]),
+        outputs=np.arange(smooth).reshape(radices).T.ravel() * size,
         passes=np.array(list(passes), np.intp).reshape(-1, 5),
         factors=np.concatenate(factors, dtype=np.result_type(dtype, np.complex64)),
     )

@@ -47,7 +47,8 @@ def _rounded_up(count: int, multiple: int) -> int:
 def _plan_rings(shape: tuple[int, int, int], lmax: int, dtype: np.dtype) -> RingPlan:
     height, width, channels = shape
     fft, lanes = plan_fft(width, dtype), lane_count(dtype)
-    samples = (fft.places[:, :width, None] + np.arange(channels) * fft.size).reshape(2, -1)
+    places = np.stack([np.arange(width) * 2 * lanes, fft.outputs[:width]])
+    samples = (places[:, :, None] + np.arange(channels) * fft.size).reshape(2, -1)
     # The padding of a short row goes to the scratch that lies past the FFT buffers.
     padding = np.full((2, max(0, lanes - width * channels)), channels * fft.size)
     samples = np.ascontiguousarray(np.hstack([samples, padding]))

@@ -26,7 +26,8 @@ def test_every_small_length_and_some_long_ones_match_numpy(rng):
         plan = plan_fft(length, np.dtype(np.float64))
         signal = rng.normal(size=(length, lanes)) + 1j * rng.normal(size=(length, lanes))
         data = np.full(plan.size + 2 * GUARD, np.nan)
-        inputs, outputs = plan.places[:, :length, None] + np.arange(lanes) + GUARD
+        starts = np.stack([np.arange(length) * 2 * lanes, plan.outputs[:length]])
+        inputs, outputs = starts[..., None] + np.arange(lanes) + GUARD
         data[inputs], data[inputs + lanes] = signal.real, signal.imag
         run_fft(plan, data[GUARD:-GUARD])
         spectrum = data[outputs] + 1j * data[outputs + lanes]

@@ -140,9 +140,9 @@ def test_threads_share_a_plan(rng):
 
 @given(st.integers(1, 80), st.integers(1, 140), st.integers(0, 40), st.integers(1, 3), dtypes)
 def test_kernels_stay_inside_their_buffers_and_read_no_stale_scratch(height, width, lmax, channels, dtype):
-    transform = harmonic_transforms.Transform((height, width, channels), lmax, np.dtype(dtype), False)
+    transform = harmonic_transforms.synthesis_for((height, width, channels), lmax, np.dtype(dtype))
     table = random_coefficients(np.random.default_rng(0), lmax, channels, dtype=COMPLEX[dtype])
-    sizes = height * transform.row, transform.spectra_size, transform.scratch_size
+    sizes = height * transform.row, *np.array([transform.spectra_bytes, transform.scratch_bytes]) // dtype().itemsize
     guarded = [np.full(size + 128, np.nan, dtype) for size in sizes]
     pixels, spectra, scratch = (buffer[63:-65] for buffer in guarded)
     everything, source = (0, height, 0, transform.blocks), table.ravel()
@@ -156,10 +156,10 @@ def test_kernels_stay_inside_their_buffers_and_read_no_stale_scratch(height, wid
 
 
 def test_cached_plans_are_bounded_in_bytes(monkeypatch):
-    monkeypatch.setattr(harmonic_transforms, "CACHE_BYTES", 300_000)
+    monkeypatch.setattr(harmonic_transforms._transforms, "limit", 300_000)
     for height in [*range(40, 60), 300]:
         fi.sh_analyze(np.ones((height, 2 * height)), height - 1)
-    cached = harmonic_transforms._cache.transforms.values()
+    cached = harmonic_transforms._transforms.entries.values()
     assert len(cached) > 1 and sum(transform.nbytes for transform in cached) <= 300_000
 
 
