@@ -13,8 +13,8 @@ from scipy.spatial.transform import Rotation
 import fastintrinsic as fi
 from bench.measure import in_new_process
 from bench.table import Figure, Peer, Race, within, workload
-from fastintrinsic.sphere import coefficients as layouts
-from fastintrinsic.sphere import spectra
+
+
 
 F32, F64 = np.float32, np.float64
 TOLERANCE = {F32: 1e-5, F64: 1e-11}
@@ -36,7 +36,7 @@ _LARGE = [*_cases(((4096, 8192), 2047)), *_cases(((4096, 8192, 3), 1023), dtypes
 
 def _random_coefficients(lmax, channels, dtype):
     count = (lmax + 1) ** 2
-    return layouts.sh_from_real(np.random.default_rng(0).standard_normal((count, *channels), dtype))
+    return fi.sh_from_real(np.random.default_rng(0).standard_normal((count, *channels), dtype))
 
 
 def _ducc_options(shape, lmax, threads):
@@ -49,7 +49,7 @@ def _ducc_planes(pixels):
 
 
 def _ducc_alm(table):
-    return layouts.sh_to_healpy(np.atleast_3d(table))[:, None]
+    return fi.sh_to_healpy(np.atleast_3d(table))[:, None]
 
 
 def _each_channel(run, planes):
@@ -135,9 +135,9 @@ def sh_memory(lmax):
 @workload(tiny=[{"lmax": 8}], usual=[{"lmax": 255}, {"lmax": 511, "threads": 2}], large=[{"lmax": 1023}])
 def sh_rotate(lmax, threads=1):
     table, angles = _random_coefficients(lmax, (), F64), (0.3, 1.1, -2.0)
-    alm, matrix = layouts.sh_to_healpy(table), Rotation.from_euler("zyz", angles).as_matrix()
+    alm, matrix = fi.sh_to_healpy(table), Rotation.from_euler("zyz", angles).as_matrix()
     peers = [Peer("ducc0", lambda: sht.rotate_alm(alm, lmax, *angles, nthreads=threads))]
-    return Race(lambda: layouts.sh_rotate(table, matrix, threads=threads), peers, _agree(_ducc_alm, F64))
+    return Race(lambda: fi.sh_rotate(table, matrix, threads=threads), peers, _agree(_ducc_alm, F64))
 
 
 @workload(tiny=[{"lmax": 15}], usual=[{"lmax": 256}], large=[{"lmax": 1023}])
@@ -145,7 +145,7 @@ def sh_power(lmax):
     table = _random_coefficients(lmax, (), F32)
 
     def numpy_power():
-        squares = np.einsum("lm,lm->l", table.view(F32), table.view(F32))
+        squares = np.einsum("lm,lm->l", table.view(F32), table.view(F32), dtype=F64)
         return (2 * squares - table[:, 0].real ** 2) / (2 * np.arange(lmax + 1) + 1)
 
     return Race(lambda: fi.sh_power(table), [Peer("NumPy", numpy_power)], within(1e-6))
@@ -158,13 +158,13 @@ def sh_partial_spectrum(height):
     mask[-height // 4 :] = False
     partial, lmax = fi.EnvironmentMap(pixels, "latlong", mask), height // 2 - 1
     peers = [Peer("floor: a whole sphere", lambda: fi.sh_analyze(pixels, lmax, threads=1), None, compare=False)]
-    return Race(lambda: spectra.sh_slope(spectra.sh_spectrum(partial, lmax, threads=1)), peers)
+    return Race(lambda: fi.sh_slope(fi.sh_spectrum(partial, lmax, threads=1)), peers)
 
 
 @workload(usual=[{"name": name, "lmax": 255} for name in ("real", "healpy", "pyshtools")])
 def sh_layout_round_trip(name, lmax):
     table = _random_coefficients(lmax, (3,), F32)
-    there, back = getattr(layouts, f"sh_to_{name}"), getattr(layouts, f"sh_from_{name}")
+    there, back = getattr(fi, f"sh_to_{name}"), getattr(fi, f"sh_from_{name}")
     return Race(lambda: back(there(table)), [Peer("floor: a copy", table.copy, None)], within(1e-6))
 
 

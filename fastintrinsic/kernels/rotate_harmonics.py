@@ -47,12 +47,16 @@ def _quarter_turn(degree: int, ladder: np.ndarray, source: np.ndarray, target: n
 
 @kernel
 def rotate_degrees(
-    table: np.ndarray, first: int, phases: np.ndarray, ladder: np.ndarray, rows: np.ndarray
+    table: np.ndarray, first: int, angles: tuple[float, ...], ladder: np.ndarray, rows: np.ndarray
 ) -> None:
-    """Rotate ``table[l - first, m, channel]`` in place, by the three turns about Z in ``phases[turn, m]``.
+    """Rotate ``table[l - first, m, channel]`` in place, by three turns about Z with quarter turns between.
 
-    The phases are ``exp(-i m angle)``. ``ladder`` (lmax + 1, 2) and ``rows`` (2, lmax + 1) are scratch.
+    ``ladder`` (lmax + 1, 2) and ``rows`` (5, lmax + 1) are scratch.
     """
+    phases = rows[2:]
+    for turn, angle in enumerate(angles):
+        for order in range(first + len(table)):
+            phases[turn, order] = complex(math.cos(order * angle), -math.sin(order * angle))
     for degree in range(first, first + len(table)):
         above = 0.0
         for order in range(degree, -1, -1):
@@ -61,9 +65,12 @@ def rotate_degrees(
         for channel in range(table.shape[2]):
             for order in range(degree + 1):
                 rows[1, order] = table[degree - first, order, channel]
+            rows[1, 0] = rows[1, 0].real
             for turn in range(2):
                 for order in range(degree + 1):
                     rows[0, order] = rows[1, order] * phases[turn, order]
                 _quarter_turn(degree, ladder, rows[0], rows[1])
             for order in range(degree + 1):
                 table[degree - first, order, channel] = rows[1, order] * phases[2, order]
+            for order in range(degree + 1, table.shape[1]):
+                table[degree - first, order, channel] = 0

@@ -15,7 +15,7 @@ from fastintrinsic.kernels.vectors import lanes, load, prefetch, store
 from fastintrinsic.runtime.jit import inline, kernel
 
 RINGS_AT_ONCE = 4
-_AHEAD_BYTES = 512
+_AHEAD_BYTES = 256
 
 
 @inline

@@ -30,18 +30,14 @@ def _clean_copy(coefficients: ArrayLike) -> np.ndarray:
     return copy
 
 
-def _turns_about_z(matrix: np.ndarray) -> list[float]:
-    """The angles of the kernel's three turns, from Euler angles in a form that has no gimbal lock."""
-    from scipy.spatial.transform import Rotation
-
-    x, y, z, w = Rotation.from_matrix(matrix).as_quat()
-    half_sum, half_difference = math.atan2(z, w), math.atan2(-x, y)
-    tilt = 2 * math.atan2(math.hypot(x, y), math.hypot(z, w))
-    return [
-        half_sum - half_difference + math.pi / 2,
-        math.pi - tilt,
-        half_sum + half_difference + math.pi / 2,
-    ]
+def _turns_about_z(matrix: np.ndarray) -> tuple[float, float, float]:
+    """The angles of the kernel's three turns, from the Euler angles of ``Rz(last) Ry(tilt) Rz(first)``."""
+    x, y, z = matrix.tolist()
+    last, tilt = math.atan2(y[2], x[2]), math.atan2(math.hypot(x[2], y[2]), z[2])
+    # With little tilt `last` is ill-defined; taking `first` from what it leaves makes up for that.
+    sine, cosine = math.sin(last), math.cos(last)
+    first = math.atan2(cosine * y[0] - sine * x[0], cosine * y[1] - sine * x[1])
+    return first + math.pi / 2, math.pi - tilt, last + math.pi / 2
 
 
 def sh_rotate(coefficients: ArrayLike, rotation: Any, *, threads: int | None = None) -> np.ndarray:
@@ -57,19 +53,19 @@ def sh_rotate(coefficients: ArrayLike, rotation: Any, *, threads: int | None = N
         >>> sh_to_real(sh_rotate(up, [[0, 0, 1], [0, 1, 0], [-1, 0, 0]])).round(9) + 0  # To +X.
         array([0., 0., 0., 1.])
     """
-    table = _clean_copy(coefficients)
-    check_finite(table)
+    table, angles = coefficient_table(coefficients), _turns_about_z(rotation_matrix(rotation))
     count = len(table)
-    phases = np.exp(-1j * np.outer(_turns_about_z(rotation_matrix(rotation)), np.arange(count)))
+    rotated = _empty_table(count - 1, table.shape[2:], precision_of(table))
 
     def rotate(first: int) -> None:
-        band = table.reshape(count, count, -1)[first : first + _DEGREES_PER_TASK]
-        exact = band.astype(np.complex128)
-        rotate_degrees(exact, first, phases, np.empty((count, 2)), np.empty((2, count), np.complex128))
-        band[...] = exact
+        band = np.array(table[first : first + _DEGREES_PER_TASK], np.complex128, order="C")
+        scratch = np.empty((count, 2)), np.empty((5, count), np.complex128)
+        rotate_degrees(band.reshape(len(band), count, -1), first, angles, *scratch)
+        check_finite(band)
+        rotated[first : first + _DEGREES_PER_TASK] = band
 
     parallel_map(rotate, reversed(range(0, count, _DEGREES_PER_TASK)), threads)
-    return table
+    return rotated
 
 
 def _real_scales(lmax: int, condon_shortley: bool, precision: np.dtype) -> np.ndarray:

@@ -56,6 +56,8 @@ def sh_window(
     valid = latlong_pixels(mask).astype(bool, copy=False)
     if valid.ndim != 2:
         raise InputError(f"mask has shape {valid.shape}: give (H, W), True where pixels count")
+    if not valid.any():
+        raise InputError("the sphere has no valid pixel: give a map with finite, unmasked pixels")
     if not 0 < taper <= 90:
         raise InputError(f"taper={taper!r}: give an angle above 0 and up to 90 degrees")
     sigma = math.radians(taper) / _SIGMAS_PER_TAPER
@@ -123,7 +125,10 @@ def sh_slope(power: ArrayLike, degrees: tuple[int, int] = SLOPE_DEGREES) -> floa
         >>> round(sh_slope([5, 1, 1 / 4, 1 / 9, 1 / 16]), 9)
         -2.0
     """
-    power, (first, last) = real_array(power, "power"), degrees
+    power, bounds = real_array(power, "power"), real_array(degrees, "degrees")
+    if bounds.shape != (2,) or bounds.dtype.kind not in "iu":
+        raise InputError(f"degrees={degrees!r}: give the first and the last degree, as whole numbers")
+    first, last = bounds.tolist()
     if power.ndim not in (1, 2):
         raise InputError(f"power has shape {power.shape}: give (lmax + 1[, C]), as sh_power returns it")
     if not 1 <= first < min(last, len(power) - 1):
