@@ -14,15 +14,15 @@ import fastintrinsic as fi
 from bench.measure import in_new_process
 from bench.table import Figure, Peer, Race, within, workload
 
-
-
 F32, F64 = np.float32, np.float64
 TOLERANCE = {F32: 1e-5, F64: 1e-11}
 TARGETS = {F32: (3, 5), F64: (2, 3)}
 
 
 def _cases(*grids, dtypes=(F32, F64), **options):
-    return [{"shape": shape, "lmax": lmax, "dtype": dtype, **options} for shape, lmax in grids for dtype in dtypes]
+    return [
+        {"shape": shape, "lmax": lmax, "dtype": dtype, **options} for shape, lmax in grids for dtype in dtypes
+    ]
 
 
 _TINY = _cases(((32, 32), 15), ((16, 32), 7), ((32, 64), 15))
@@ -53,7 +53,9 @@ def _ducc_alm(table):
 
 
 def _each_channel(run, planes):
-    return (lambda plane=planes[0]: run(plane)) if len(planes) == 1 else lambda: [run(plane) for plane in planes]
+    return (
+        (lambda plane=planes[0]: run(plane)) if len(planes) == 1 else lambda: [run(plane) for plane in planes]
+    )
 
 
 def _agree(convert, dtype):
@@ -76,7 +78,10 @@ def _targets(shape, lmax, dtype):
     large=[*_LARGE, *_cases(((4096, 8192, 3), 16), dtypes=[F32])],
 )
 def sh_analyze(shape, lmax, dtype, threads=1):
-    pixels, options = np.random.default_rng(0).standard_normal(shape, dtype), _ducc_options(shape, lmax, threads)
+    pixels, options = (
+        np.random.default_rng(0).standard_normal(shape, dtype),
+        _ducc_options(shape, lmax, threads),
+    )
     weights = sht.get_gridweights("F1", shape[0]) / shape[1]
     ducc = _each_channel(
         lambda plane: sht.adjoint_synthesis_2d(map=plane, ringfactor=weights, **options), _ducc_planes(pixels)
@@ -103,7 +108,9 @@ def sh_synthesize(shape, lmax, dtype, threads=1):
     options = _ducc_options(shape, lmax, threads) | {"ntheta": shape[0], "nphi": shape[1]}
     ducc = _each_channel(lambda alm: sht.synthesis_2d(alm=alm, **options), _ducc_alm(table))
     peers = [Peer("ducc0", ducc, *_targets(shape, max(lmax, 17), dtype))]
-    return Race(lambda: fi.sh_synthesize(table, *shape[:2], threads=threads), peers, _agree(_ducc_planes, dtype))
+    return Race(
+        lambda: fi.sh_synthesize(table, *shape[:2], threads=threads), peers, _agree(_ducc_planes, dtype)
+    )
 
 
 @workload(usual=_cases(((2048, 4096), 1023)))
@@ -129,7 +136,10 @@ def sh_memory(lmax):
     """A 16384×8192 colour map."""
     warm_up = "import numpy as np, fastintrinsic as fi; fi.sh_analyze(np.ones((256, 512), 'f'), 8)"
     seconds, peak = in_new_process(warm_up, f"fi.sh_analyze(np.ones((8192, 16384, 3), 'f'), {lmax})")
-    return [Figure("peak over the map's size", peak / (8192 * 16384 * 12), "×", at_most=3), Figure("time", seconds, "s")]
+    return [
+        Figure("peak over the map's size", peak / (8192 * 16384 * 12), "×", at_most=3),
+        Figure("time", seconds, "s"),
+    ]
 
 
 @workload(tiny=[{"lmax": 8}], usual=[{"lmax": 255}, {"lmax": 511, "threads": 2}], large=[{"lmax": 1023}])
@@ -154,10 +164,15 @@ def sh_power(lmax):
 @workload(tiny=[{"height": 32}], usual=[{"height": 512}], large=[{"height": 2048}])
 def sh_partial_spectrum(height):
     """The window, the spectrum and its slope for a sphere without its lower cap."""
-    pixels, mask = np.random.default_rng(0).random((height, 2 * height), F32), np.ones((height, 2 * height), bool)
+    pixels, mask = (
+        np.random.default_rng(0).random((height, 2 * height), F32),
+        np.ones((height, 2 * height), bool),
+    )
     mask[-height // 4 :] = False
     partial, lmax = fi.EnvironmentMap(pixels, "latlong", mask), height // 2 - 1
-    peers = [Peer("floor: a whole sphere", lambda: fi.sh_analyze(pixels, lmax, threads=1), None, compare=False)]
+    peers = [
+        Peer("floor: a whole sphere", lambda: fi.sh_analyze(pixels, lmax, threads=1), None, compare=False)
+    ]
     return Race(lambda: fi.sh_slope(fi.sh_spectrum(partial, lmax, threads=1)), peers)
 
 

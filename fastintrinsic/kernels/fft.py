@@ -145,7 +145,9 @@ def _run_passes(passes: np.ndarray, factors: np.ndarray, data: np.ndarray, spare
         radix, groups, per_group, twiddles = passes[row, 0], passes[row, 2], passes[row, 3], passes[row, 4]
         stride = per_group * size
         # A run is a group's butterflies or, in the last pass, the one butterfly of every group.
-        runs, count, step, turn = (groups, per_group, size, radix) if per_group > 1 else (1, groups, radix * size, 0)
+        runs, count, step, turn = (
+            (groups, per_group, size, radix) if per_group > 1 else (1, groups, radix * size, 0)
+        )
         for run in range(runs):
             start = passes[row, 1] * size + run * radix * stride
             if radix == 8:

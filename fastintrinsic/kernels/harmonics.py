@@ -21,13 +21,11 @@ from fastintrinsic.kernels.legendre import (
     sum_over_degrees,
     sum_over_rings,
 )
-from fastintrinsic.kernels.meridians import Meridian, parities, reflect, resample, slot
+from fastintrinsic.kernels.meridians import Meridian, parities, reflect, resample, ring_value, slot
+from fastintrinsic.kernels.order_blocks import read_block, write_block
 from fastintrinsic.kernels.ring_spectra import RingPlan, orders_to_rings, rings_to_orders, spectra_start
-from fastintrinsic.kernels.vectors import lanes, prefetch, splat, store, total
+from fastintrinsic.kernels.vectors import lanes, splat, store, total
 from fastintrinsic.runtime.jit import inline, kernel
-
-_CACHE_LINE = 64
-_ROWS_AHEAD = 16  # A block's part of each row of coefficients is too short for the hardware to foresee.
 
 
 class HarmonicPlan(NamedTuple):
@@ -77,15 +75,15 @@ def _weigh_and_compact(
 def _analyze_block(plan: HarmonicPlan, block: int, orders: np.ndarray, scratch: np.ndarray) -> None:
     """Turn a block's rings into coefficients in the last buffer, `SEED_SCALE` times too large."""
     values, compact, states, degrees = _buffers(plan, scratch)
-    legendre, places, rings = plan.legendre, plan.compact.fft.outputs, plan.compact.fft.length
+    legendre, rings = plan.legendre, plan.compact.fft.length
     parity, count = parities(scratch), lanes(scratch)
     _weigh_and_compact(plan, orders, values, compact)
     _clear_degrees(legendre, block, degrees)
     for chunk in range(len(legendre.chunks) - 1):
         for ring in range(legendre.chunks[chunk], legendre.chunks[chunk + 1]):
             start, opposite = (ring - legendre.chunks[chunk]) * RING_REGISTERS * count, rings - 1 - ring
-            north = reflect(load_complex(compact, places[slot(ring, rings)]), ring, parity)
-            south = reflect(load_complex(compact, places[slot(opposite, rings)]), opposite, parity)
+            north = ring_value(plan.compact, compact, ring, parity)
+            south = ring_value(plan.compact, compact, opposite, parity)
             store(states, start, north + south)
             store(states, start + 2 * count, (north - south) * legendre.rings[ring, COSINE])
             store(states, start + 4 * count, load_complex(legendre.seeds, (block, ring, 0)))
@@ -98,7 +96,8 @@ def _synthesize_block(plan: HarmonicPlan, block: int, orders: np.ndarray, scratc
     terms, compact, sums, degrees = _buffers(plan, scratch)
     legendre, rings, height = plan.legendre, plan.compact.fft.length, plan.pixels.fft.length
     parity, size = parities(scratch), 2 * lanes(scratch)
-    direct, check = rings == height, splat(0, parity)
+    check = splat(0, parity)
+    direct = rings == height  # The map's rings are the compact ones, so nothing is resampled.
     scale = 1 / SEED_SCALE if direct else 1 / (SEED_SCALE * 2 * rings)
     for first in range(0, rings // 2, TILE_RINGS):
         if first == 0 or first == legendre.polar_rings:
@@ -108,7 +107,7 @@ def _synthesize_block(plan: HarmonicPlan, block: int, orders: np.ndarray, scratc
             start, opposite = 2 * (ring - first) * size, rings - 1 - ring
             even = load_complex(sums, start) * scale
             odd = load_complex(sums, start + size) * scale * legendre.rings[ring, COSINE]
-            check += (even + odd) * 0
+            check += (even + odd) * 0  # NaN from here on, once anything is not finite.
             if direct:
                 store(orders, ring * size, even + odd)
                 store(orders, opposite * size, even - odd)
@@ -116,52 +115,13 @@ def _synthesize_block(plan: HarmonicPlan, block: int, orders: np.ndarray, scratc
                 store(compact, slot(ring, rings) * size, reflect(even + odd, ring, parity))
                 store(compact, slot(opposite, rings) * size, reflect(even - odd, opposite, parity))
     if not direct:
-        values, places = terms, plan.pixels.fft.outputs
+        values = terms
         resample(plan.compact, compact, plan.pixels, values, legendre.lmax + 1)
         for ring in range(height):
-            store(orders, ring * size, reflect(load_complex(values, places[slot(ring, height)]), ring, parity))
-    for ring in range(height, len(plan.longitude.rows)):
+            store(orders, ring * size, ring_value(plan.pixels, values, ring, parity))
+    for ring in range(height, len(plan.longitude.rows)):  # The last ring repeats to fill its group.
         store(orders, ring * size, load_complex(orders, (height - 1) * size))
     return total(check) == 0
-
-
-@inline
-def _prefetch_row(table: np.ndarray, start: int, count: int) -> None:
-    line = _CACHE_LINE // table.itemsize
-    for item in range(0, count + line, line):
-        prefetch(table, start + item)
-
-
-@inline
-def _write_block(lmax: int, block: int, degrees: np.ndarray, table: np.ndarray, channels: int) -> bool:
-    """Copy a block from rows of ``l - m`` to the flat ``table[l, m]``. Returns whether it is finite."""
-    count = lanes(degrees)
-    first, check = block * count, splat(0, load_complex(degrees, 0))
-    for above in range(lmax + 1 - first):
-        value = load_complex(degrees, above * 2 * count) * (1 / SEED_SCALE)
-        store(degrees, above * 2 * count, value)
-        check += value * 0
-        if block == 0:
-            degrees[above * 2 * count + count] = 0  # Order 0 is real.
-    for degree in range(first, lmax + 1):
-        _prefetch_row(table, ((degree + _ROWS_AHEAD) * (lmax + 1) + first) * channels, count * channels)
-        for lane in range(min(count, degree + 1 - first)):
-            item = np.uintp((degree - first - lane) * 2 * count + lane)
-            place = np.uintp((degree * (lmax + 1) + first + lane) * channels)
-            table[place] = complex(degrees[item], degrees[item + np.uintp(count)])
-    return total(check) == 0
-
-
-@inline
-def _read_block(lmax: int, block: int, table: np.ndarray, channels: int, degrees: np.ndarray) -> None:
-    count = lanes(degrees)
-    first = block * count
-    for degree in range(first, lmax + 1):
-        _prefetch_row(table, ((degree + _ROWS_AHEAD) * (lmax + 1) + first) * channels, count * channels)
-        for lane in range(min(count, degree + 1 - first)):
-            item = np.uintp((degree - first - lane) * 2 * count + lane)
-            value = table[np.uintp((degree * (lmax + 1) + first + lane) * channels)]
-            degrees[item], degrees[item + np.uintp(count)] = value.real, value.imag if first + lane else 0
 
 
 @kernel
@@ -185,7 +145,7 @@ def analyze(
         for channel in range(channels):
             orders = spectra[spectra_start(plan.longitude, channel, block * lanes(scratch)) :]
             _analyze_block(plan, block, orders, scratch)
-            finite &= _write_block(plan.legendre.lmax, block, degrees, table[channel:], channels)
+            finite &= write_block(plan.legendre.lmax, block, degrees, table[channel:], channels)
     return finite
 
 
@@ -207,7 +167,7 @@ def synthesize(
     for block in range(first_block, last_block):
         for channel in range(channels):
             _clear_degrees(plan.legendre, block, degrees)
-            _read_block(plan.legendre.lmax, block, table[channel:], channels, degrees)
+            read_block(plan.legendre.lmax, block, table[channel:], channels, degrees)
             orders = spectra[spectra_start(plan.longitude, channel, block * lanes(scratch)) :]
             finite &= _synthesize_block(plan, block, orders, scratch)
     for ring in range(first_ring, last_ring, 2 * lanes(scratch)):

@@ -135,7 +135,9 @@ def _sweep(
 
 
 @subkernel
-def sum_over_rings(plan: LegendrePlan, block: int, chunk: int, states: np.ndarray, degrees: np.ndarray) -> None:
+def sum_over_rings(
+    plan: LegendrePlan, block: int, chunk: int, states: np.ndarray, degrees: np.ndarray
+) -> None:
     """Add a chunk's share to ``degrees``, which holds a complex vector for each ``l - m``."""
     start, stop, count = plan.chunks[chunk], plan.chunks[chunk + 1], lanes(states)
     for step in range(plan.joins[block, stop - 1], plan.starts[block + 1] - plan.starts[block], SWEEP_STEPS):
@@ -152,7 +154,10 @@ def sum_over_rings(plan: LegendrePlan, block: int, chunk: int, states: np.ndarra
 @inline
 def scale_terms(plan: LegendrePlan, block: int, ring: int, degrees: np.ndarray, terms: np.ndarray) -> None:
     """Turn ``degrees`` into the two complex factors of each step, for the zone that ``ring`` is in."""
-    rules, size = plan.rules[POLAR if ring < plan.polar_rings else EQUATORIAL, plan.starts[block] :], 2 * lanes(terms)
+    rules, size = (
+        plan.rules[POLAR if ring < plan.polar_rings else EQUATORIAL, plan.starts[block] :],
+        2 * lanes(terms),
+    )
     for step in range(plan.starts[block + 1] - plan.starts[block]):
         even, odd, following = 2 * step * size, (2 * step + 1) * size, (2 * step + 2) * size
         mixed = load_complex(degrees, following) * _scale(rules, step, NEXT_EVEN_SCALE)
@@ -181,7 +186,9 @@ def _store_sums(sums: np.ndarray, index: int, ring: Any) -> None:
 
 
 @inline
-def _tile(plan: LegendrePlan, block: int, first: int, terms: np.ndarray, sums: np.ndarray, polar: bool) -> None:
+def _tile(
+    plan: LegendrePlan, block: int, first: int, terms: np.ndarray, sums: np.ndarray, polar: bool
+) -> None:
     rules, size = plan.rules[POLAR if polar else EQUATORIAL, plan.starts[block] :], 2 * lanes(terms)
     ring0, ring1 = _start_ring(plan, block, first), _start_ring(plan, block, first + 1)
     ring2, ring3 = _start_ring(plan, block, first + 2), _start_ring(plan, block, first + 3)

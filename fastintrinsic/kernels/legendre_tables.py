@@ -89,7 +89,9 @@ def _field(rules: np.ndarray, step: int, field: int, model: Any) -> Any:
 
 
 @subkernel
-def _seed(rules: np.ndarray, y: float, polar: bool, sectoral: Any, cutoff: float, steps: tuple[int, int]) -> Any:
+def _seed(
+    rules: np.ndarray, y: float, polar: bool, sectoral: Any, cutoff: float, steps: tuple[int, int]
+) -> Any:
     """The first sweep that passes the cutoff, kept within ``steps``: its step, and the state before it.
 
     The functions of degree m are ``start * 2**exponent``, which may lie far below float64's range.
@@ -107,7 +109,10 @@ def _seed(rules: np.ndarray, y: float, polar: bool, sectoral: Any, cutoff: float
             break
         state, first = later, first + SWEEP_STEPS
         if mask_bits(size > 2.0**_RESCALE_BITS):
-            state, exponent = (state[0] * 2.0**-_RESCALE_BITS, state[1] * 2.0**-_RESCALE_BITS), exponent + _RESCALE_BITS
+            state, exponent = (
+                (state[0] * 2.0**-_RESCALE_BITS, state[1] * 2.0**-_RESCALE_BITS),
+                exponent + _RESCALE_BITS,
+            )
             threshold = math.ldexp(cutoff, min(-exponent, 2 * _RESCALE_BITS))
     seed = as_complex(state[0], state[1]) * math.ldexp(SEED_SCALE, exponent)
     return first, select(abs(seed) > _SMALLEST_SEED, seed, 0)

@@ -46,6 +46,12 @@ def reflect(value: Any, ring: int, parity: Any) -> Any:
     return value * parity if ring % 2 else value
 
 
+@inline
+def ring_value(meridian: Meridian, result: np.ndarray, ring: int, parity: Any) -> Any:
+    """One ring of what `resample` made."""
+    return reflect(load_complex(result, meridian.fft.outputs[slot(ring, meridian.fft.length)]), ring, parity)
+
+
 @subkernel
 def resample(source: Meridian, values: np.ndarray, target: Meridian, result: np.ndarray, band: int) -> None:
     """Interpolate the frequencies below ``band``, with a gain of twice the source's rings.

@@ -16,7 +16,6 @@ from fastintrinsic.kernels.transpose import transpose
 from fastintrinsic.kernels.vectors import VECTOR_BYTES, lanes, prefetch, store
 from fastintrinsic.runtime.jit import inline, subkernel
 
-
 _BLOCKS_AHEAD = 2
 _REGISTERS_AHEAD = 1024 // VECTOR_BYTES
 
@@ -51,6 +50,12 @@ def spectra_start(plan: RingPlan, channel: int, order: int) -> int:
 
 
 @inline
+def _square_start(plan: RingPlan, channel: int, order: int, ring: int, part: int, count: int) -> int:
+    """Where in ``spectra`` a group's four squares begin: real, then imaginary, for each set of rings."""
+    return spectra_start(plan, channel, order) + 2 * count * (ring + part // 2 * count) + part % 2 * count
+
+
+@inline
 def _prefetch_spectra(plan: RingPlan, spectra: np.ndarray, channel: int, order: int, ring: int) -> None:
     """Ask for one order's share of a later block: blocks lie too far apart for the hardware to foresee."""
     count = lanes(spectra)
@@ -78,7 +83,7 @@ def rings_to_orders(
             sample = min(max(start, 0), samples - count)
             _prefetch_rows(pixels, sample - origin, rows)
             transpose((pixels, sample - origin, rows), (scratch, part * count, plan.samples[0, sample:]))
-    square = scratch[plan.channels * plan.fft.size :]
+    square = scratch[plan.channels * plan.fft.size :]  # For each order of a block, both sets of rings.
     for channel in range(plan.channels):
         data = scratch[channel * plan.fft.size :]
         fft(plan.fft, data)
@@ -87,13 +92,14 @@ def rings_to_orders(
                 _prefetch_spectra(plan, spectra, channel, block + lane, ring)
                 up, down = _frequencies(block + lane, plan.fft.length)
                 # Longitude falls along a row, so order m is frequency -m.
-                direct, mirrored = load_complex(data, plan.fft.outputs[down]), conjugate(load_complex(data, plan.fft.outputs[up]))
+                direct = load_complex(data, plan.fft.outputs[down])
+                mirrored = conjugate(load_complex(data, plan.fft.outputs[up]))
                 phase = plan.phases[block + lane]
                 store(square, 4 * count * lane, times(direct + mirrored, phase))
                 store(square, 4 * count * lane + 2 * count, times(times_i(mirrored - direct), phase))
             for part in range(4):
-                start = spectra_start(plan, channel, block) + 2 * count * (ring + part // 2 * count)
-                transpose((square, part * count, 4 * count), (spectra, start + part % 2 * count, 2 * count))
+                start = _square_start(plan, channel, block, ring, part, count)
+                transpose((square, part * count, 4 * count), (spectra, start, 2 * count))
 
 
 @subkernel
@@ -102,19 +108,20 @@ def orders_to_rings(
 ) -> None:
     """Write the group from ``ring`` on. Orders that the rows are too short for fold onto lower ones."""
     count, samples = lanes(scratch), plan.samples.shape[1]
-    square = scratch[plan.channels * plan.fft.size :]
+    square = scratch[plan.channels * plan.fft.size :]  # For each order of a block, both sets of rings.
     for channel in range(plan.channels):
         data = scratch[channel * plan.fft.size :]
         for item in range(plan.fft.length * 2 * count):
             data[item] = 0
         for block in range(0, len(plan.phases), count):
             for part in range(4):
-                start = spectra_start(plan, channel, block) + 2 * count * (ring + part // 2 * count)
-                transpose((spectra, start + part % 2 * count, 2 * count), (square, part * count, 4 * count))
+                start = _square_start(plan, channel, block, ring, part, count)
+                transpose((spectra, start, 2 * count), (square, part * count, 4 * count))
             for lane in range(count):
                 _prefetch_spectra(plan, spectra, channel, block + lane, ring)
                 up, down = _frequencies(block + lane, plan.fft.length)
                 up, down = up * 2 * count, down * 2 * count
+                # Order m enters as frequencies m and -m, which for order 0 are the same.
                 phase = plan.phases[block + lane].conjugate() * (2 if block + lane else 1)
                 first = times(load_complex(square, 4 * count * lane), phase)
                 second = times(load_complex(square, 4 * count * lane + 2 * count), phase)

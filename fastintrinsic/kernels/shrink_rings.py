@@ -57,7 +57,12 @@ def _accumulate(sums: np.ndarray, weights: np.ndarray, index: int, rings: Any, k
 
 @kernel
 def shrink_rings(
-    north: np.ndarray, south: np.ndarray, weights: np.ndarray, columns: np.ndarray, sums: np.ndarray, small: np.ndarray
+    north: np.ndarray,
+    south: np.ndarray,
+    weights: np.ndarray,
+    columns: np.ndarray,
+    sums: np.ndarray,
+    small: np.ndarray,
 ) -> None:
     """Add a band of northern rows and its mirror image to ``sums``, and write the map so far into ``small``.
 

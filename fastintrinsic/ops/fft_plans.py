@@ -44,7 +44,10 @@ def _passes(radices: list[int], twiddles: list[int], first: int, count: int) -> 
 def _twiddles(radix: int, group: int) -> np.ndarray:
     """One pass's twiddles, followed by the roots of a radix that is not unrolled."""
     pairs = np.arange(1, 0 if radix in UNROLLED_RADICES else radix // 2 + 1)
-    turns = -np.outer(np.arange(group // radix), np.arange(radix)) / group, np.outer(pairs, pairs) % radix / radix
+    turns = (
+        -np.outer(np.arange(group // radix), np.arange(radix)) / group,
+        np.outer(pairs, pairs) % radix / radix,
+    )
     return np.exp(2j * np.pi * np.concatenate(turns, axis=None))
 
 

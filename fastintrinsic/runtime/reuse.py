@@ -4,10 +4,13 @@ Neither class takes a lock, so both are safe across threads and forks. A race on
 """
 
 import collections
+import itertools
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 Kept = TypeVar("Kept")
+
+_MOST_ENTRIES = 256
 
 
 class BoundedCache(Generic[Kept]):
@@ -23,7 +26,7 @@ class BoundedCache(Generic[Kept]):
         if found is None:
             found = self.make(*key)
             kept, room = {}, self.limit
-            for name, entry in {key: found, **self.entries}.items():
+            for name, entry in itertools.islice({key: found, **self.entries}.items(), _MOST_ENTRIES):
                 if entry.nbytes <= room:
                     kept[name], room = entry, room - entry.nbytes
             self.entries = kept

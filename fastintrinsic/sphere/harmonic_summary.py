@@ -1,6 +1,7 @@
 """A map's coefficients, spectrum and slope together, and the files that hold them."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,12 @@ from fastintrinsic.sphere.projections import Y_UP
 from fastintrinsic.sphere.spectra import SLOPE_DEGREES, sh_slope, sh_spectrum, sphere_mean
 
 FORMAT_VERSION = 1
-LAYOUTS = {"complex": np.asarray, "real": sh_to_real, "healpy": sh_to_healpy, "pyshtools": sh_to_pyshtools}
+LAYOUTS: dict[str, Callable[..., np.ndarray]] = {
+    "complex": np.asarray,
+    "real": sh_to_real,
+    "healpy": sh_to_healpy,
+    "pyshtools": sh_to_pyshtools,
+}
 
 
 def check_output(path: Path | None, layout: str | None) -> None:
@@ -49,14 +55,18 @@ class HarmonicSummary:
     y_up: bool
 
     @classmethod
-    def of(cls, environment: EnvironmentMap, lmax: int, *, log: bool, y_up: bool, threads: int | None) -> "HarmonicSummary":
+    def of(
+        cls, environment: EnvironmentMap, lmax: int, *, log: bool, y_up: bool, threads: int | None
+    ) -> "HarmonicSummary":
         """Analyse a map, or its log luminance, in the library's axes or in those of graphics."""
         broken = count_broken(environment)
         latlong = as_latlong(_log_luminance(environment) if log else environment, threads)
         valid = latlong.valid()
         coverage = 1.0 if valid.all() else float(sphere_mean(valid))
         if coverage == 0:
-            raise InputError(f"no pixel is {'positive and ' if log else ''}finite: give a map that holds light")
+            raise InputError(
+                f"no pixel is {'positive and ' if log else ''}finite: give a map that holds light"
+            )
         planes = latlong.data.reshape(*valid.shape, -1)
         latlong = EnvironmentMap(planes, "latlong", None if coverage == 1 else valid)
         coefficients = sh_analyze(latlong, lmax, threads=threads)

@@ -31,7 +31,10 @@ def _aligned_bytes(size: int) -> np.ndarray:
     return aligned_empty((size,), np.uint8)
 
 
-_spectra_pool, _scratch_pool = BufferPool(_aligned_bytes, 2, 64 * _MIB), BufferPool(_aligned_bytes, 16, 4 * _MIB)
+_spectra_pool, _scratch_pool = (
+    BufferPool(_aligned_bytes, 2, 64 * _MIB),
+    BufferPool(_aligned_bytes, 16, 4 * _MIB),
+)
 
 
 def _size_in_bytes(tables: Any) -> int:
@@ -80,9 +83,13 @@ class Transform:
     def _synthesize(self) -> Run:
         return self._compiled(synthesize, self.complex_dtype, self.dtype)
 
-    def _run(self, run: Run, source: np.ndarray, target: np.ndarray, spectra: np.ndarray, *ranges: int) -> bool:
+    def _run(
+        self, run: Run, source: np.ndarray, target: np.ndarray, spectra: np.ndarray, *ranges: int
+    ) -> bool:
         scratch = _scratch_pool.take(self.scratch_bytes)
-        finite = run(self.plan, source, target.ravel(), spectra.view(self.dtype), scratch.view(self.dtype), ranges)
+        finite = run(
+            self.plan, source, target.ravel(), spectra.view(self.dtype), scratch.view(self.dtype), ranges
+        )
         _scratch_pool.give_back(scratch)
         return finite
 
@@ -92,9 +99,14 @@ class Transform:
         if self.padding:
             rows = _rows(pixels, keep, 0, height, dtype).reshape(height, -1)
             pixels, keep = np.pad(rows, [(0, 0), (0, self.padding)]), None
-        table, spectra = np.zeros(self.table_shape, self.complex_dtype), _spectra_pool.take(self.spectra_bytes)
+        table, spectra = (
+            np.zeros(self.table_shape, self.complex_dtype),
+            _spectra_pool.take(self.spectra_bytes),
+        )
         if self.is_small:
-            finite = self._run(run, _rows(pixels, keep, 0, height, dtype), table, spectra, 0, height, 0, self.blocks)
+            finite = self._run(
+                run, _rows(pixels, keep, 0, height, dtype), table, spectra, 0, height, 0, self.blocks
+            )
         else:
             band = self.ring_grain * (_BAND_SAMPLES // _GRAIN_SAMPLES)
 
@@ -104,7 +116,9 @@ class Transform:
                     self._run(run, _rows(pixels, keep, start, stop, dtype), table, spectra, start, stop, 0, 0)
 
             spread(transform_rings, height, threads, grain=self.ring_grain)
-            transform_blocks = functools.partial(self._run, run, _rows(pixels, None, 0, 0, dtype), table, spectra, 0, 0)
+            transform_blocks = functools.partial(
+                self._run, run, _rows(pixels, None, 0, 0, dtype), table, spectra, 0, 0
+            )
             finite = all(spread(transform_blocks, self.blocks, threads, grain=self.block_grain))
         _spectra_pool.give_back(spectra)
         return table if finite else None
@@ -118,7 +132,9 @@ class Transform:
             finite = self._run(run, source, pixels, spectra, 0, height, 0, self.blocks)
         else:
             transform = functools.partial(self._run, run, source, pixels, spectra)
-            finite = all(spread(functools.partial(transform, 0, 0), self.blocks, threads, grain=self.block_grain))
+            finite = all(
+                spread(functools.partial(transform, 0, 0), self.blocks, threads, grain=self.block_grain)
+            )
             spread(lambda start, stop: transform(start, stop, 0, 0), height, threads, grain=self.ring_grain)
         _spectra_pool.give_back(spectra)
         if self.padding:
@@ -136,7 +152,9 @@ class ShrinkingAnalysis:
     def analyze(self, pixels: np.ndarray, keep: np.ndarray | None, threads: int | None) -> np.ndarray | None:
         """The coefficients of the pixels where ``keep`` is True."""
         dtype, rings, row, height = self.small.dtype, self.small.shape[0], self.small.row, len(pixels)
-        in_place = keep is None and pixels.dtype == dtype and pixels.flags.c_contiguous and pixels.flags.aligned
+        in_place = (
+            keep is None and pixels.dtype == dtype and pixels.flags.c_contiguous and pixels.flags.aligned
+        )
         # Tiles start where a register is aligned, so the first and the last overlap their neighbours.
         lanes = lane_count(dtype)
         overhang = pixels.ctypes.data // dtype.itemsize % lanes if in_place else 0
@@ -145,7 +163,9 @@ class ShrinkingAnalysis:
         sums.fill(0)
         # Each thread takes one range of columns, because long runs of a row stream fastest.
         workers = min(thread_count(threads), len(columns), max(1, pixels.size // _BAND_SAMPLES))
-        shares = [slice(len(columns) * n // workers, len(columns) * (n + 1) // workers) for n in range(workers)]
+        shares = [
+            slice(len(columns) * n // workers, len(columns) * (n + 1) // workers) for n in range(workers)
+        ]
 
         def add_band(first: int, last: int) -> None:
             start, stop = first * RINGS_AT_ONCE, min(last * RINGS_AT_ONCE, (height + 1) // 2)
@@ -173,7 +193,9 @@ _transforms = BoundedCache(_make_transform, 256 * _MIB)
 def analysis_for(shape: Shape, lmax: int, dtype: np.dtype) -> Transform | ShrinkingAnalysis:
     """The transform that analyses a map of this shape fastest."""
     height, width = shape[:2]
-    shrinking = height >= 256 and lmax <= min(_SHRINKING_LMAX, height // 16) and width >= 256 and width % 2 == 0
+    shrinking = (
+        height >= 256 and lmax <= min(_SHRINKING_LMAX, height // 16) and width >= 256 and width % 2 == 0
+    )
     return _transforms.get(shape, lmax, dtype, shrinking)
 
 

@@ -18,10 +18,10 @@ from fastintrinsic.sphere.harmonics import (
     sh_synthesize,
 )
 
-TAPER_DEGREES = 15.0
+TAPER_DEGREES = 10.0
 SLOPE_DEGREES = (2, 64)
 
-_SIGMAS_PER_TAPER = 2.5  # The window is 0.9996 this far from a straight edge.
+_SIGMAS_PER_TAPER = 1.5  # The rise is then as steep as a Hann window's of the taper's width.
 _BEAM_CUTOFF = 4.5  # At degree this / sigma, a Gaussian blur passes 4e-5.
 
 

@@ -32,7 +32,8 @@ def test_the_program_prints_and_saves(cli, sky):
 
 
 @pytest.mark.parametrize(
-    ("layout", "shape"), [("complex", (3, 3, 3)), ("real", (9, 3)), ("healpy", (3, 6)), ("pyshtools", (3, 2, 3, 3))]
+    ("layout", "shape"),
+    [("complex", (3, 3, 3)), ("real", (9, 3)), ("healpy", (3, 6)), ("pyshtools", (3, 2, 3, 3))],
 )
 def test_layouts(sky, layout, shape):
     run(sky, "--layout", layout, "-o", sky.with_suffix(".NPY"))
@@ -41,7 +42,9 @@ def test_layouts(sky, layout, shape):
 
 def test_y_up_moves_the_zenith_to_y(sky):
     run(sky, "--lmax", 1, "--y-up", "--layout", "real", "-o", sky.with_suffix(".npy"))
-    np.testing.assert_allclose(np.load(sky.with_suffix(".npy"))[1:, 0], [np.sqrt(4 * np.pi / 3), 0, 0], atol=1e-5)
+    np.testing.assert_allclose(
+        np.load(sky.with_suffix(".npy"))[1:, 0], [np.sqrt(4 * np.pi / 3), 0, 0], atol=1e-5
+    )
 
 
 def test_pixels_without_a_logarithm_are_reported_and_left_out(tmp_path):
@@ -57,7 +60,7 @@ def test_pixels_without_a_logarithm_are_reported_and_left_out(tmp_path):
 
 def test_a_black_map_has_no_slope_and_no_logarithm(tmp_path):
     fi.write_image(tmp_path / "black.exr", UP * 0)
-    assert "slope" not in run(tmp_path / "black.exr", "--lmax", 8)
+    assert "(degrees" not in run(tmp_path / "black.exr", "--lmax", 8)
     with pytest.raises(fi.InputError, match="positive"):
         run(tmp_path / "black.exr", "--log")
 

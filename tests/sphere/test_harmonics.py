@@ -99,7 +99,6 @@ def test_float32_holds_for_a_one_pixel_sun_at_any_latitude(row):
 
 
 def test_stable_to_degree_4095(rng):
-    """A few meridians of one degree check every order, through the addition theorem and against ducc0."""
     table = np.zeros((4096, 4096), np.complex64)
     table[-1] = np.exp(2j * np.pi * rng.random(4096))
     table[-1, 0] = 1
@@ -142,7 +141,10 @@ def test_threads_share_a_plan(rng):
 def test_kernels_stay_inside_their_buffers_and_read_no_stale_scratch(height, width, lmax, channels, dtype):
     transform = harmonic_transforms.synthesis_for((height, width, channels), lmax, np.dtype(dtype))
     table = random_coefficients(np.random.default_rng(0), lmax, channels, dtype=COMPLEX[dtype])
-    sizes = height * transform.row, *np.array([transform.spectra_bytes, transform.scratch_bytes]) // dtype().itemsize
+    sizes = (
+        height * transform.row,
+        *np.array([transform.spectra_bytes, transform.scratch_bytes]) // dtype().itemsize,
+    )
     guarded = [np.full(size + 128, np.nan, dtype) for size in sizes]
     pixels, spectra, scratch = (buffer[63:-65] for buffer in guarded)
     everything, source = (0, height, 0, transform.blocks), table.ravel()

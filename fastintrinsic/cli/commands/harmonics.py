@@ -39,14 +39,19 @@ def _print_summary(summary: "HarmonicSummary") -> None:
 
 
 def command(
-    source: Annotated[Path, typer.Argument(metavar="MAP", help="An environment map, or a folder of six faces.")],
+    source: Annotated[
+        Path, typer.Argument(metavar="MAP", help="An environment map, or a folder of six faces.")
+    ],
     lmax: Annotated[int, typer.Option(min=0, help="The highest degree.")] = 2,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="A .npy file for the coefficients, or a .json file for everything."),
+        typer.Option(
+            "--output", "-o", help="A .npy file for the coefficients, or a .json file for everything."
+        ),
     ] = None,
     layout: Annotated[
-        str | None, typer.Option(help="Of a .npy file: complex, real, healpy or pyshtools.", show_default="complex")
+        str | None,
+        typer.Option(help="Of a .npy file: complex, real, healpy or pyshtools.", show_default="complex"),
     ] = None,
     log: Annotated[bool, typer.Option("--log", help="Analyse the logarithm of the luminance.")] = False,
     y_up: Annotated[bool, typer.Option("--y-up", help="Use the Y-up axes of graphics.")] = False,
