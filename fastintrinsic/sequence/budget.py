@@ -1,9 +1,10 @@
 """Sharing the memory budget among decoding, stored frames, tiles and integration.
 
-The three stages follow one another, so each may use what the things that last leave: the frames that are held
-in memory, and the survey. When memory is short, fewer threads run before anything is refused.
+The three stages follow one another, so each may use all that the survey leaves. Frames are held in memory as far
+as decoding and the tiles leave room. When memory is short, fewer threads run before anything is refused.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -87,6 +88,9 @@ class Budget:
     def _integration(self, *, gaps: bool = False) -> int:
         if not isinstance(self.reducer, Estimator):
             return self._fields
+        gaps |= (
+            self.overlapping and self.format.dtype.kind == "f"
+        )  # Stored frames cannot make way for it later.
         irregular = gaps or self.reducer.weighted or self.settings.mask is not None
         solver = poisson.scratch_bytes(
             *self.format.shape[:2], working_dtype(self.format.dtype), irregular=irregular
@@ -105,27 +109,36 @@ class Budget:
         )
         return count * _SURVEY_BYTES + int(previews + samples) + mask + beside
 
-    def spare(self, count: int, *, gaps: bool = False) -> int:
-        """What is left for stored frames once every stage has its least; too little is refused.
-
-        ``gaps``: some gradients are unknown, which takes the iterative solver.
-        """
-        reduction = self._fields + self._reduction(count, self.grid.least_pixels, 1)
-        stages = self._decoding(1), reduction, self._integration(gaps=gaps)
+    def _needed(self, count: int, *, gaps: bool = False) -> int:
+        """The least budget for so many frames."""
         store = 2 * self.format.nbytes * self.decodes
-        needed, memory = self._lasting(count) + max(stages) + store, self.resources.memory
-        if needed > memory * _USABLE:
+        reduction = self._fields + self._reduction(count, self.grid.least_pixels, 1)
+        stages = (
+            store + self._decoding(1),
+            store + reduction,
+            store * self.overlapping + self._integration(gaps=gaps),
+        )
+        return math.ceil((self._lasting(count) + max(stages)) / _USABLE)
+
+    def check(self, count: int, *, gaps: bool = False) -> None:
+        """Refuse a budget that is too small. ``gaps``: some gradients are unknown, which takes the iterative solver."""
+        if (needed := self._needed(count, gaps=gaps)) > self.resources.memory:
             height, width = self.format.shape[:2]
             raise InputError(
-                f"memory={format_size(memory)} is too small for {count} frames of {width}×{height}: "
-                f"give at least {format_size(int(needed / _USABLE) + 1)}, or crop the frames"
+                f"memory={format_size(self.resources.memory)} is too small for {count} frames of {width}×{height}: "
+                f"give at least {format_size(needed)}, or crop the frames"
             )
-        return int(memory * _USABLE) - needed + store
 
     @property
     def likely_count(self) -> int:
-        """The frames to plan for when their number is unknown: many, as far as the budget could take them."""
-        return max(1, min(self.spare(1) // 2**15, 10_000))
+        """The frames to plan for when their number is unknown: many, as far as the budget could take them with ease."""
+        spare = self.resources.memory - self._needed(1)
+        if spare < 0:
+            return 1000  # For the refusal to name a size that is likely to do.
+        counts = (10_000, 3000, 1000, 300, 100, 30, 10)
+        return next(
+            (count for count in counts if self._needed(2 * count) <= self.resources.memory - spare // 2), 1
+        )
 
     @cached_property
     def decoding_threads(self) -> int:
@@ -143,12 +156,18 @@ class Budget:
 
     def store_bytes(self, count: int) -> int:
         """The memory that the frame store may take, for about ``count`` frames."""
+        self.check(count)
         usable = int(self.resources.memory * _USABLE) - self._lasting(count)
         tiles = self._reduction(count, min(_TILE_PIXELS[0], self.format.pixels), self.resources.threads)
-        beside = max(
-            self._decoding(self.decoding_threads), self._fields + min(tiles, (usable - self._fields) * 3 // 4)
+        tiles = max(
+            min(tiles, (usable - self._fields) * 3 // 4), self._reduction(count, self.grid.least_pixels, 1)
         )
-        return max(min(self.spare(count), usable - beside), 2 * self.format.nbytes)
+        beside = max(
+            self._decoding(self.decoding_threads),
+            self._fields + tiles,
+            self._integration() * self.overlapping,
+        )
+        return max(usable - beside, 2 * self.format.nbytes)
 
     def tiling(self, count: int, held: int, wanted: int | None = None) -> tuple[int, int]:
         """The pixels of a tile and how many threads reduce tiles, beside ``held`` bytes of stored frames.

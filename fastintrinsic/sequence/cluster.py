@@ -80,7 +80,7 @@ class ClusterStack(Stack):
         )
         check_mask(settings, format_)
         self.budget = Budget(resources, settings, reducer, format_, decodes=False)
-        self.budget.spare(len(array))
+        self.budget.check(len(array))
         self._array = (array if array.ndim == 4 else array[..., None]).astype(format_.dtype)
         self._client, self._indices = client, source.indices or range(0)
         self._expected: dict[int, tuple[Any, int]] = {}

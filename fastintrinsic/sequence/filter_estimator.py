@@ -18,10 +18,12 @@ from fastintrinsic.sequence.estimators import METHODS, Estimator, Fields
 def _median_response(levels: np.ndarray, taps: Filter) -> np.ndarray:
     """All the frames are filtered as one tall image, and the rows that straddle two frames are passed over."""
     count, rows, columns, channels = levels.shape
+    shape = count, max(rows - len(taps.taps_y) + 1, 0), max(columns - len(taps.taps_x) + 1, 0), channels
+    if 0 in shape:
+        return np.empty(shape[1:], levels.dtype)
     tall = separable_filter(
         levels.reshape(count * rows, columns, channels), *taps, boundary="valid", threads=1
     )
-    shape = count, rows - len(taps.taps_y) + 1, *tall.shape[1:]
     responses = np.lib.stride_tricks.as_strided(tall, shape, (rows * tall.strides[0], *tall.strides))
     return reduce_median(responses, (0,), skip_nan=True, threads=1)
 

@@ -107,7 +107,7 @@ def ingest_on_gpu(source: Any, settings: Settings, resources: Resources) -> Inge
     in_place: Any = _Fetching(view)
     decoder = Decoder(dataclasses.replace(frames, array=in_place, indices=stand_in.indices), settings)
     budget, survey = Budget(resources, settings, estimator, decoder.format, decodes=False), Survey()
-    budget.spare(len(view))
+    budget.check(len(view))
     for batch in decoder.batches(budget.decoding_threads):
         survey.add(batch)
     survey.check()

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from fastintrinsic.io.chunked import ChunkedSource, is_chunked, open_chunked, unlabelled
@@ -33,6 +33,8 @@ class Ingested:
     survey: Survey
     budget: Budget
     source: FrameSource
+    release: Callable[[], None] = lambda: None
+    """Says that the frames will not be read again, so that integration can have their memory."""
 
 
 class Intake:
@@ -50,7 +52,7 @@ class Intake:
             resources, settings, reducer, decoder.format, mapped, not in_place, self._windowed, held
         )
         count = min(filter(None, (window, source.count)), default=None) or budget.likely_count
-        budget.spare(count)
+        budget.check(count)
         if resources.scratch is not None:
             scratch_folder(resources.scratch)
         self.store = None if in_place else FrameStore(budget, budget.stored_tiles(count), count)
@@ -153,6 +155,6 @@ def ingest(
             if better in (None, decoder.format):
                 intake.sequence.survey.check()
                 intake.settle()
-                yield intake.sequence
+                yield dataclasses.replace(intake.sequence, release=intake.close)
                 return
         decoder = Decoder(source, settings, better)

@@ -58,6 +58,7 @@ def reduce_over_time(
             advance(piece.tile.core.pixels)
 
         sequence.stack.map_tiles(job, positions, collect)
+    sequence.release()
     _tidy(sequence)
     return mosaic
 
@@ -107,7 +108,7 @@ def _estimate(sequence: Ingested, report: Report) -> tuple[np.ndarray, np.ndarra
 
     mosaic = reduce_over_time(sequence, rows + survey.start, domain, gauge.probe, seen)
     if gaps := (format_.dtype.kind == "f" or settings.align) and has_gaps(mosaic.fields):
-        budget.spare(len(survey), gaps=True)
+        budget.check(len(survey), gaps=True)
     levels, confidence = budget.reducer.integrate(mosaic.fields, settings.mask, threads)
     reflectance = gauge.to_reflectance(
         levels, mosaic.samples, domain, mosaic.fields if gaps else None, threads
