@@ -40,11 +40,11 @@ def describe(address: str) -> tuple[str, str]:
 class LiveStream:
     """Gives each frame once: those that a server sends again after a break are known by their digests."""
 
-    def __init__(self, address: str, threads: int) -> None:
+    def __init__(self, address: str) -> None:
         self.label, self.identity = describe(address)
         self.place: dict[str, Any] = {"frames": 0, "digests": []}
         """What a checkpoint stores: how many frames have been given, and the digests of the latest."""
-        self._address, self._threads = address, threads
+        self._address = address
 
     def _connection(self) -> Generator[Arrival | None, None, str]:
         """Yield one connection's frames, and return why it ended, unless the stream just did."""
@@ -57,7 +57,8 @@ class LiveStream:
             with av.open(
                 self._address, options=options, timeout=_TIMEOUT_SECONDS, metadata_errors="replace"
             ) as container:
-                for load in video.decode(container, self._threads):
+                # One thread: more would hold frames back, and miss the flag on a frame that was cut short.
+                for load in video.decode(container, 1):
                     arrival = receive(f"{self.label}[{self.place['frames']}]", load)
                     if arrival.picture and arrival.digest in earlier:
                         yield None

@@ -70,6 +70,15 @@ def video_stream(container: Any) -> Any:
     return stream
 
 
+def _packets(container: Any, stream: Any) -> Iterator[Any]:
+    """The stream's packets. Even when reading fails, an empty one comes last, to drain the decoder."""
+    try:
+        yield from container.demux(stream)
+    except av.FFmpegError:
+        yield av.Packet()
+        raise
+
+
 def decode(container: Any, threads: int) -> Iterator[Callable[[], Picture]]:
     """Decode each frame in turn, and yield a function that converts its colours on any thread.
 
@@ -78,11 +87,11 @@ def decode(container: Any, threads: int) -> Iterator[Callable[[], Picture]]:
     stream = video_stream(container)
     stream.thread_type, stream.thread_count = "AUTO", min(threads, _MOST_DECODER_THREADS)
     orientation, cut_short = None, collections.deque[int](maxlen=64)
-    for packet in container.demux(stream):
+    for packet in _packets(container, stream):
         if packet.is_corrupt:  # Some decoders fill in what is missing, and say nothing.
             cut_short.append(packet.pts)
         try:
-            frames = packet.decode()
+            frames = stream.decode(packet)
         except av.FFmpegError as error:
             yield functools.partial(_damaged, str(error.strerror))
             continue

@@ -60,7 +60,12 @@ class FrameSample:
         self._most_left_out = int(np.clip(memory // _LEFT_OUT_SHARE // record.itemsize, *_LEFT_OUT_LIMITS))
         self.capacity = self._capacity_for(format_)
         # One buffer for frames and records, so that grey frames can become colour in place.
-        self._buffer = np.empty(memory - self._other_bytes, np.uint8)
+        try:
+            self._buffer = np.empty(memory - self._other_bytes, np.uint8)
+        except MemoryError as error:
+            raise InputError(
+                f"memory={format_size(memory)} is more than this process can have: give less"
+            ) from error
 
     @property
     def _other_bytes(self) -> int:

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import http.server
+import io
 import json
 import os
 import signal
@@ -11,6 +12,7 @@ import sys
 import threading
 import time
 
+import av
 import numpy as np
 import pytest
 import simplejpeg
@@ -164,8 +166,14 @@ def test_what_is_refused(folder, jpegs, tmp_path):
         assert PASSWORD not in str(raised.value)
 
 
+def mjpeg(jpegs):
+    """A stream that breaks off in its last frame."""
+    head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
+    return b"".join(head % len(jpeg) + jpeg + b"\r\n" for jpeg in jpegs)[:-200]
+
+
 class Camera(http.server.BaseHTTPRequestHandler):
-    """Serves each list of ``server.script`` to one connection as MJPEG, but cuts its last frame short."""
+    """Sends each body of ``server.script`` to one connection and drops it. The last is sent again and again."""
 
     def do_GET(self):
         if self.headers["Authorization"] != "Basic " + base64.b64encode(f"user:{PASSWORD}".encode()).decode():
@@ -173,14 +181,11 @@ class Camera(http.server.BaseHTTPRequestHandler):
             self.send_header("WWW-Authenticate", 'Basic realm="camera"')
             self.end_headers()
             return
-        *whole, cut = self.server.script.pop(0) if len(self.server.script) > 1 else self.server.script[0]
+        body = self.server.script.pop(0) if len(self.server.script) > 1 else self.server.script[0]
         self.send_response(200)
-        self.send_header("Content-Type", "multipart/x-mixed-replace;boundary=frame")
         self.end_headers()
-        head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"
-        body = b"".join(head % len(jpeg) + jpeg + b"\r\n" for jpeg in [*whole, cut])
         with contextlib.suppress(OSError):
-            self.wfile.write(body[:-200])
+            self.wfile.write(body)
 
     def log_message(self, *arguments):
         pass
@@ -196,12 +201,12 @@ def camera():
 
 
 def test_a_stream_survives_drops_replays_and_kill_9_and_keeps_its_password(camera, jpegs, tmp_path):
-    camera.script = [jpegs[:6], jpegs[3:11]]
+    camera.script = [mjpeg(jpegs[:6]), mjpeg(jpegs[3:11])]
     with running(camera.address, tmp_path) as process:
         wait_for_frames(process, tmp_path, 10)
         process.kill()
         printed = process.stdout.read()
-    camera.script = [jpegs[:17]]
+    camera.script = [mjpeg(jpegs[:17])]
     with running(camera.address, tmp_path) as process:
         wait_for_frames(process, tmp_path, 16)
         process.send_signal(signal.SIGINT)
@@ -212,8 +217,22 @@ def test_a_stream_survives_drops_replays_and_kill_9_and_keeps_its_password(camer
     assert not any(PASSWORD.encode() in path.read_bytes() for path in tmp_path.iterdir())
 
 
+def test_h264_that_is_cut_anywhere_gives_each_frame_once(camera, jpegs, tmp_path):
+    file = io.BytesIO()
+    with av.open(file, "w", "mpegts") as container:
+        stream = container.add_stream("libx264", 10, {"g": "8", "crf": "5"}, width=64, height=48)
+        for jpeg in jpegs:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(simplejpeg.decode_jpeg(jpeg), "rgb24")))
+        container.mux(stream.encode())
+    camera.script = [file.getvalue()[: file.tell() * sevenths // 7] for sevenths in range(2, 8)]
+    feed = live_stream.LiveStream(camera.address)
+    for _ in range(6):
+        list(feed.follow(threading.Event(), once=True))
+    assert feed.place["frames"] == len(jpegs)
+
+
 def test_a_camera_that_goes_away_is_waited_for(camera, jpegs, tmp_path):
-    camera.script, stop = [jpegs[:6]], threading.Event()
+    camera.script, stop = [mjpeg(jpegs[:6])], threading.Event()
     lines = watcher(camera.address, tmp_path).run(stop, every=0, once=False)
     next(line for line in lines if line.startswith("used"))
     camera.shutdown()

@@ -199,6 +199,8 @@ def test_bad_input_changes_nothing(scene, tmp_path):
         fi.Accumulator().result()
     with pytest.raises(fi.InputError, match="give at least") as raised:
         fed(frames, 2)
+    with pytest.raises(fi.InputError, match="give less"):
+        fi.Accumulator(2**62).add(frames[0])
     enough = fi.Accumulator(str(raised.value).split("at least ")[1].split(",")[0])
     enough.add(frames[0])
     accumulator.save(tmp_path / "state")
