@@ -79,6 +79,6 @@ def correlate(
             coming = rows[min(y + half + len(taps_y) + 1, len(rows) - 1)]
             fill_margins(lines[half], start, columns, lead, width, channels)
             for x in range(0, flat_out.shape[1], lanes(zero)):
-                prefetch_block(flat, coming, x, zero)
+                prefetch_block(flat[coming], x, zero)
                 sums = weigh_line(lines[half], start - lead * channels + x, channels, taps_x, zero)
                 store_some(flat_out, (y + half, x), sums, flat_out.shape[1] - x)

@@ -84,10 +84,10 @@ def store_some(array: Any, index: Any, vector: Any, count: Any) -> Any:
 
 
 @inline
-def prefetch_block(array: Any, row: int, start: int, model: Any) -> None:
-    """Ask for the cache lines of as many items from ``array[row, start]`` on as ``model`` has lanes."""
-    for item in range(0, lanes(model), 64 // array.itemsize):
-        prefetch(array, (row, start + item))
+def prefetch_block(row: Any, start: int, model: Any) -> None:
+    """Ask for the cache lines of as many items from ``row[start]`` on as ``model`` has lanes."""
+    for item in range(0, lanes(model), 64 // row.itemsize):
+        prefetch(row, start + item)
 
 
 @primitive

@@ -9,20 +9,30 @@ from typing import Any
 import numpy as np
 
 from fastintrinsic.kernels.filters import fill_margins, load_row, weigh_line
-from fastintrinsic.kernels.vector_blocks import load_block, pair_sums, repeat_lanes, store_some, zero_block
+from fastintrinsic.kernels.vector_blocks import (
+    load_block,
+    pair_sums,
+    prefetch_block,
+    repeat_lanes,
+    store_some,
+    zero_block,
+)
 from fastintrinsic.kernels.vectors import interleave, lanes, load_lanes
 from fastintrinsic.runtime.jit import kernel, subkernel
 
 
 @subkernel
-def _halve_line(line: np.ndarray, start: int, taps: np.ndarray, low: np.ndarray, high: np.ndarray) -> None:
-    """Both filters at every second position.
+def _halve_line(
+    line: np.ndarray, start: int, taps: np.ndarray, low: np.ndarray, high: np.ndarray, coming: np.ndarray
+) -> None:
+    """Both filters at every second position, while the ``coming`` input is prefetched.
 
     Even lanes are multiplied by even taps and odd lanes by odd ones, and neighbouring lanes are added at the
     end. So no output is computed to be thrown away, and the line is never split into even and odd samples.
     """
     zero = zero_block(line)
     for x in range(0, len(low), lanes(zero) // 2):
+        prefetch_block(coming, 2 * x, zero)
         lows = highs = zero
         for tap in range(0, taps.shape[1], 2):
             samples = load_block(line, start + 2 * x + tap, lanes(zero))
@@ -30,6 +40,16 @@ def _halve_line(line: np.ndarray, start: int, taps: np.ndarray, low: np.ndarray,
             highs += samples * repeat_lanes(load_lanes(taps, (1, tap), 2), zero)
         store_some(low, x, pair_sums(lows), len(low) - x)
         store_some(high, x, pair_sums(highs), len(low) - x)
+
+
+@subkernel
+def _pick_channel(line: np.ndarray, channels: int, out: np.ndarray) -> None:
+    if channels == 3:  # A constant step, which the compiler turns into shuffles.
+        for x in range(len(out)):
+            out[x] = line[3 * x]
+    else:
+        for x in range(len(out)):
+            out[x] = line[channels * x]
 
 
 @kernel
@@ -43,23 +63,31 @@ def analyse(
     bands: np.ndarray,
     first: int,
 ) -> None:
-    """Fill ``bands[:, first:]`` from a plane, as far as ``rows`` reaches. ``lead`` columns lie before it."""
-    zero, width = zero_block(bands), image.shape[1]
+    """Fill the ``(C, 4, h, w)`` bands from row ``first`` on, as far as ``rows`` reaches, from ``(H, W, C)``.
+
+    ``lead`` of the ``columns`` lie before the image. The third line holds one channel of a colour line.
+    """
+    height, width, channels = image.shape
+    flat, zero = image.reshape(height, -1), zero_block(bands)
     start = -(-lead // lanes(zero)) * lanes(zero)
     for y in range((len(rows) - taps.shape[1]) // 2 + 1):
-        for x in range(0, width, lanes(zero)):
+        for x in range(0, flat.shape[1], lanes(zero)):
             lows = highs = zero
             for tap in range(taps.shape[1]):
-                samples = load_row(image, rows[2 * y + tap], x, zero)
+                samples = load_row(flat, rows[2 * y + tap], x, zero)
                 lows += samples * taps[0, tap]
                 highs += samples * taps[1, tap]
             store_some(lines, (0, start + x), lows, lanes(zero))
             store_some(lines, (1, start + x), highs, lanes(zero))
         for half in range(2):
-            fill_margins(lines[half], start, columns, lead, width, 1)
-            _halve_line(
-                lines[half], start - lead, taps, bands[2 * half, first + y], bands[2 * half + 1, first + y]
-            )
+            coming = rows[min(2 * y + taps.shape[1] + half, len(rows) - 1)]
+            for channel in range(channels):
+                line = lines[half if channels == 1 else 2]
+                if channels > 1:
+                    _pick_channel(lines[half, start + channel :], channels, line[start : start + width])
+                fill_margins(line, start, columns, lead, width, 1)
+                low, high = bands[channel, 2 * half, first + y], bands[channel, 2 * half + 1, first + y]
+                _halve_line(line, start - lead, taps, low, high, flat[coming, channel * width :])
 
 
 @kernel

@@ -56,8 +56,8 @@ def buffer(shape: tuple[int, ...], dtype: np.dtype, pixels: int) -> np.ndarray:
 
 
 def line_buffers(width: int, dtype: np.dtype, pixels: int) -> np.ndarray:
-    """Two lines of ``width`` items, with room for the whole blocks that kernels load and store."""
-    return buffer((2, (width // _LINE_ROOM + 2) * _LINE_ROOM), dtype, pixels)
+    """Three lines of ``width`` items, with room for the whole blocks that kernels load and store."""
+    return buffer((3, (width // _LINE_ROOM + 2) * _LINE_ROOM), dtype, pixels)
 
 
 def for_strips(

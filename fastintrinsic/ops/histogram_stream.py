@@ -19,6 +19,7 @@ from fastintrinsic.ops.binning import (
     tally_pairs,
 )
 from fastintrinsic.runtime.errors import InputError
+from fastintrinsic.runtime.viewable import Viewable
 
 FORMAT_VERSION = 1
 MAX_CELLS = 1 << 28
@@ -121,7 +122,7 @@ def _entropy_bits(counts: np.ndarray) -> float:
     return math.log2(mass) - float(occupied @ np.log2(occupied)) / mass if mass else math.nan
 
 
-class _Stream:
+class _Stream(Viewable):
     """The slots of one or two axes, as `fastintrinsic.ops.binning.tally` lays them out."""
 
     def __init__(self, *edges: bytes) -> None:

@@ -21,6 +21,7 @@ from fastintrinsic.ops.boundaries import (
 from fastintrinsic.ops.wavelet_banks import Bank, Layout, analysis_layout, resolve_bank, synthesis_layout
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import spread
+from fastintrinsic.runtime.viewable import Viewable
 
 MAX_LEVELS = 32
 _GRAIN = 1 << 19  # Samples.
@@ -47,27 +48,29 @@ def _planes(image: np.ndarray) -> np.ndarray:
 def _analyse(
     planes: np.ndarray, taps: np.ndarray, down: Layout, across: Layout, threads: int | None
 ) -> np.ndarray:
-    """``(C, H, W)`` to ``(C, 4, h, w)``."""
+    """``(C, H, W)`` to ``(C, 4, h, w)``. Channels that lie side by side in memory are read together."""
     bands = buffer((len(planes), 4, down.count, across.count), taps.dtype, planes.size)
+    together = 1 if planes[0].flags.c_contiguous else len(planes)
 
     def rows_of(first: int, last: int) -> np.ndarray:
         return down.sources[2 * first : 2 * last + taps.shape[1] - 2]
 
     def fill(start: int, stop: int) -> None:
-        lines = line_buffers(len(across.sources), taps.dtype, planes.size)
+        lines = line_buffers(len(across.sources) * together, taps.dtype, planes.size)
 
         def run(source: np.ndarray, rows: np.ndarray, first: int, last: int) -> None:
-            analyse(source, rows, across.sources, across.lead, taps, lines, bands[channel], first)
+            analyse(source, rows, across.sources, across.lead, taps, lines, bands[group], first)
 
-        for channel in range(len(planes)):
-            for_strips(run, planes[channel], taps.dtype, rows_of, start, stop)
+        for channel in range(0, len(planes), together):
+            group = slice(channel, channel + together)
+            for_strips(run, planes[group].transpose(1, 2, 0), taps.dtype, rows_of, start, stop)
 
     spread(fill, down.count, threads, grain=_GRAIN * down.count // planes.size + 1)
     return bands
 
 
 @dataclasses.dataclass(frozen=True)
-class WaveletPyramid:
+class WaveletPyramid(Viewable):
     """An image's wavelet coefficients, which may be edited in place before `reconstruct`.
 
     Attributes:

@@ -17,13 +17,14 @@ from fastintrinsic.ops.planar_statistics import Marginal, WaveletStatistics, nei
 from fastintrinsic.ops.transfer import Transfer, resolve_transfer, to_linear
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import stream_map
+from fastintrinsic.runtime.viewable import Viewable
 from fastintrinsic.sequence.result import Illumination
 
 WAVELETS = ("haar", "qmf8")
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class ImageStatistics:
+class ImageStatistics(Viewable):
     """The pooled histograms of some images' log luminance, and a summary of each image.
 
     Attributes:

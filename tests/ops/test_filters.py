@@ -83,7 +83,7 @@ def test_kernel_stays_inside_its_buffers(width):
         np.full(2 * width + 200, -1, np.float32),
     )
     maps = extension(2, 1, 1, "wrap"), extension(width, 1, 1, "wrap")
-    correlate(image, *maps, taps, taps, line[100:-100].reshape(2, -1), out[100:-100].reshape(image.shape))
+    correlate(image, *maps, taps, taps, line[100:-100].reshape(3, -1), out[100:-100].reshape(image.shape))
     assert (out[100:-100] == 9).all()
     assert all((guarded[:100] == -1).all() and (guarded[-100:] == -1).all() for guarded in (line, out))
 
