@@ -48,6 +48,9 @@ CELLS = 4096
 WIDEST_MARGIN = 0.2
 """Bins whose edges stray this far from even are searched."""
 
+PAIR_ROW = 256 + 16
+"""The row length of a table of byte pairs. At 256, a whole column would share a few cache sets."""
+
 MAGNITUDE_SHIFT = 20
 """Dropping this many bits of a float32 leaves the sign, the exponent and eight steps an octave."""
 
@@ -169,13 +172,13 @@ def count_codes(codes: np.ndarray, tally: np.ndarray) -> None:
 
 @kernel
 def count_byte_pairs(x: np.ndarray, y: np.ndarray, slots: np.ndarray, tally: np.ndarray) -> None:
-    """Add the words ``256 · x + y`` to a tally."""
+    """Add pairs of bytes to a tally of one row, at ``PAIR_ROW · x + y``."""
     for start in range(0, len(x), RUN):
         length, model = min(RUN, len(x) - start), splat(0, slots)
         for offset in range(0, length, lanes(slots)):
             high = convert(load_some(x, start + offset, length - offset, model), slots)
             low = convert(load_some(y, start + offset, length - offset, model), slots)
-            store(slots, offset, (high << 8) + low + _row_starts(model, tally))
+            store(slots, offset, high * PAIR_ROW + low)
         _increment(slots, length, None, start, tally)
 
 
@@ -191,10 +194,10 @@ def add_margins(words: np.ndarray, counts: np.ndarray) -> None:
 
 
 @kernel
-def bin_byte_pairs(words: np.ndarray, x_slots: np.ndarray, y_slots: np.ndarray, tally: np.ndarray) -> None:
-    """Add the count of each word to the slots of its two bytes."""
+def bin_byte_pairs(pairs: np.ndarray, x_slots: np.ndarray, y_slots: np.ndarray, tally: np.ndarray) -> None:
+    """Add the count of each pair to the slots of its two bytes."""
     for high in range(256):
-        row, target = words[256 * high :], tally[x_slots[high]]
+        row, target = pairs[PAIR_ROW * high :], tally[x_slots[high]]
         for low in range(256):
             target[np.uintp(y_slots[low])] += row[low]
 

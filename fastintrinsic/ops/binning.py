@@ -126,13 +126,6 @@ def _tally_tiles(count: Any, table: Any, shape: tuple[int, int], weighted: bool,
 
 def _tally(count: Any, table: Any, cells: int, arrays: list, dtypes: list, weights: Any, threads: Any) -> Any:
     weighted, size = weights is not None, arrays[0].size
-    if not weighted and size <= _TINY and threads in (None, 1):  # Python's time is all that counts here.
-        found, tiles = (
-            np.zeros((1, cells), np.int64),
-            map(kernel_input, map(np.ndarray.ravel, arrays), dtypes),
-        )
-        count(*tiles, None, table, np.empty(kernels.RUN, np.int32), found)
-        return found[0]
     if weighted:
         arrays, dtypes = [*arrays, weights], [*dtypes, _FLOAT64]
     rows = 4 if size > 16 * cells and cells <= 4 * _CACHED_SLOTS else 1
@@ -143,6 +136,10 @@ def _tally(count: Any, table: Any, cells: int, arrays: list, dtypes: list, weigh
 def tally(samples: np.ndarray, axis: Axis, weights: np.ndarray | None, threads: int | None) -> np.ndarray:
     """The int64 count, or the float64 weight, in each slot: below, the bins, above, NaN."""
     cells, dtype = len(axis.edges) - 1 + EXTRA_SLOTS, _sample_dtype(samples, axis.table)
+    if weights is None and samples.size <= _TINY and threads in (None, 1):  # Only Python's own time counts.
+        slots, found = np.empty(kernels.RUN, np.int32), np.zeros((1, cells), np.int64)
+        kernels.count(kernel_input(samples.ravel(), dtype), None, axis.table, slots, found)
+        return found[0]
     return _tally(kernels.count, axis.table, cells, [samples], [dtype], weights, threads)
 
 

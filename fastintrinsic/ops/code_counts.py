@@ -72,11 +72,11 @@ def tally_byte_pairs(x: np.ndarray, y: np.ndarray, axes: list[Axis], threads: in
     x_slots, y_slots = (axis.thresholds.searchsorted(np.arange(256), "right") for axis in axes)
 
     def work(tiles: Any) -> np.ndarray:
-        words, slots = np.zeros((1, _WORDS), np.uint32), np.empty(kernels.RUN, np.int32)
+        pairs, slots = np.zeros((1, 256 * kernels.PAIR_ROW), np.uint32), np.empty(kernels.RUN, np.int32)
         for tile in tiles:
-            kernels.count_byte_pairs(*tile, slots, words)
+            kernels.count_byte_pairs(*tile, slots, pairs)
         found = np.zeros([len(axis.edges) - 1 + EXTRA_SLOTS for axis in axes], np.int64)
-        kernels.bin_byte_pairs(words[0], x_slots, y_slots, found)
+        kernels.bin_byte_pairs(pairs[0], x_slots, y_slots, found)
         return found
 
     return sum_arrays(map_pieces(work, [x, y], [_BYTE, _BYTE], threads, _PIECE))

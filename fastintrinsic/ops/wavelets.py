@@ -24,7 +24,7 @@ from fastintrinsic.runtime.threads import spread
 from fastintrinsic.runtime.viewable import Viewable
 
 MAX_LEVELS = 32
-_GRAIN = 1 << 19  # Samples.
+_GRAIN = 1 << 20  # Samples. With fewer, moving them between the cores' caches costs what a thread gains.
 
 
 class Level(NamedTuple):
