@@ -13,7 +13,7 @@ from fastintrinsic.sequence.result import Decomposition
 _SAMPLE_SIDE = 128
 _DARK, _CLIPPED = 0.1, 0.98  # Of the median reflectance, and of an integer frame's range.
 _SHOULDER = 0.8  # Where a gain below 1 starts to give way to white.
-_LIT, _TYPICAL = (0.6, 0.9), (0.25, 0.75)  # Ranges of rank among a frame's pixels.
+_LIT, _TYPICAL = (0.5, 0.8), (0.25, 0.75)  # Ranges of rank among a frame's pixels.
 _WHITE_RANK = 0.95  # Bright cars and clouds lie above it.
 
 
@@ -86,7 +86,7 @@ def illumination_white(result: Decomposition) -> float:
     # The previews may have missed the brightest days.
     brightest = np.quantile(report.brightness[report.used], _WHITE_RANK)
     seen = report.brightness[list(whites)].max()
-    return float(np.quantile(list(whites.values()), 0.8) * (brightest / seen if brightest > seen > 0 else 1))
+    return float(max(whites.values()) * (brightest / seen if brightest > seen > 0 else 1))
 
 
 def picture_tone(result: Decomposition) -> tuple[float, Transfer]:
