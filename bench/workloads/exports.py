@@ -49,5 +49,7 @@ def export_frames(tiles, layer="illumination", format="png", threads=1):
         assert np.abs(pictures[0] - pictures[1]).mean() < (0.1 if format == "png" else 4)
 
     return Race(
-        lambda: fi.export_frames(result, Path(folder.name, "ours"), ours, **options), [Peer("NumPy and OpenCV", by_script)], agree
+        lambda: fi.export_frames(result, Path(folder.name, "ours"), ours, **options),
+        [Peer("NumPy and OpenCV", by_script)],
+        agree,
     )

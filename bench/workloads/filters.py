@@ -39,7 +39,11 @@ def separable_filter(shape, dtype="float32", taps=5, threads=1):
     return Race(
         lambda: fi.separable_filter(image, bell, bell, threads=threads),
         [
-            Peer("OpenCV", lambda: cv2.sepFilter2D(image, depth, bell, bell, borderType=cv2.BORDER_REFLECT), **targets),
+            Peer(
+                "OpenCV",
+                lambda: cv2.sepFilter2D(image, depth, bell, bell, borderType=cv2.BORDER_REFLECT),
+                **targets,
+            ),
             Peer("a copy", lambda: image.astype(bell.dtype), must=None, compare=False),
         ],
         within(1e-6),
@@ -94,7 +98,11 @@ def wavelet_pyramid(shape, wavelet, dtype="float32", threads=1):
 
 @workload(
     tiny=[{"shape": (32, 32), "wavelet": "haar"}],
-    usual=[{"shape": PANORAMA, "wavelet": "haar"}, {"shape": PANORAMA, "wavelet": "db4"}, {"shape": (501, 777, 3), "wavelet": "bior2.2"}],
+    usual=[
+        {"shape": PANORAMA, "wavelet": "haar"},
+        {"shape": PANORAMA, "wavelet": "db4"},
+        {"shape": (501, 777, 3), "wavelet": "bior2.2"},
+    ],
     large=[{"shape": (4000, 6000), "wavelet": "db4", "threads": threads} for threads in (1, 2)],
 )
 def wavelet_reconstruction(shape, wavelet, threads=1):
@@ -105,6 +113,11 @@ def wavelet_reconstruction(shape, wavelet, threads=1):
     coefficients = [pyramid.approximation, *((y, x, d) for x, y, d in reversed(pyramid.levels))]
     return Race(
         lambda: pyramid.reconstruct(threads=threads),
-        [Peer("PyWavelets", lambda: pywt.waverec2(coefficients, wavelet, axes=(0, 1))[: shape[0], : shape[1]])],
+        [
+            Peer(
+                "PyWavelets",
+                lambda: pywt.waverec2(coefficients, wavelet, axes=(0, 1))[: shape[0], : shape[1]],
+            )
+        ],
         within(1e-5),
     )

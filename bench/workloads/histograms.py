@@ -35,9 +35,17 @@ def _peers(samples, bins, range_, threads, weights=None):
 
     def boost():
         axes = [boost_histogram.axis.Regular(bins, *range_)] * dimensions
-        return boost_histogram.Histogram(*axes).fill(*samples, weight=weights, threads=threads if threads > 1 else None).view()
+        return (
+            boost_histogram.Histogram(*axes)
+            .fill(*samples, weight=weights, threads=threads if threads > 1 else None)
+            .view()
+        )
 
-    fast, ranges = (fast_histogram.histogram1d, range_) if dimensions == 1 else (fast_histogram.histogram2d, [range_] * 2)
+    fast, ranges = (
+        (fast_histogram.histogram1d, range_)
+        if dimensions == 1
+        else (fast_histogram.histogram2d, [range_] * 2)
+    )
     peers = [
         Peer("fast-histogram", lambda: fast(*samples, bins, ranges, weights), **targets),
         Peer("boost-histogram", boost, **targets),
@@ -56,14 +64,20 @@ _CASES = {
         {"count": FRAME, "dtype": "float32", "threads": 2},
         {"count": FRAME, "dtype": "float64", "weighted": True},
     ],
-    "large": [{"count": 10 * FRAME, "dtype": dtype, "threads": threads} for dtype in ("float32", "uint8") for threads in (1, 2)],
+    "large": [
+        {"count": 10 * FRAME, "dtype": dtype, "threads": threads}
+        for dtype in ("float32", "uint8")
+        for threads in (1, 2)
+    ],
 }
 
 
 @workload(**_CASES)
 def histogram(count, dtype, threads=1, weighted=False):
     (samples, range_), weights = _samples(count, dtype), np.linspace(0, 1, count) if weighted else None
-    np.testing.assert_array_equal(fi.histogram(samples, 256, range_)[0], np.histogram(samples, 256, range_)[0])
+    np.testing.assert_array_equal(
+        fi.histogram(samples, 256, range_)[0], np.histogram(samples, 256, range_)[0]
+    )
     return Race(
         lambda: fi.histogram(samples, 256, range_, weights=weights, threads=threads)[0],
         _peers([samples], 256, range_, threads, weights),
@@ -90,7 +104,8 @@ def histogram_forms(count, bins):
     samples = _samples(count, "float32")[0]
     bins = np.sinh(np.linspace(-2, 2, 101)) if bins == "uneven" else 100
     return Race(
-        lambda: fi.histogram(samples, bins, threads=1)[0], [Peer("NumPy", lambda: np.histogram(samples, bins)[0])]
+        lambda: fi.histogram(samples, bins, threads=1)[0],
+        [Peer("NumPy", lambda: np.histogram(samples, bins)[0])],
     )
 
 
@@ -112,7 +127,11 @@ def stream_histograms(count):
     return Race(ours, [Peer("NumPy", by_numpy)], lambda *pair: np.testing.assert_allclose(*pair, rtol=1e-6))
 
 
-@workload(tiny=[{"count": 1024}], usual=[{"count": 500_000}, {"count": 500_000, "dtype": "float32"}], large=[{"count": 5_000_000}])
+@workload(
+    tiny=[{"count": 1024}],
+    usual=[{"count": 500_000}, {"count": 500_000, "dtype": "float32"}],
+    large=[{"count": 5_000_000}],
+)
 def generalized_laplacian(count, dtype="float64"):
     from scipy.stats import gennorm
 
@@ -123,4 +142,8 @@ def generalized_laplacian(count, dtype="float64"):
         return fit.alpha, fit.scale
 
     targets = {"must": 50, "aim": 200} if count >= 500_000 else {}
-    return Race(ours, [Peer("scipy.stats.gennorm.fit", lambda: gennorm.fit(samples, floc=0)[::2], **targets)], within(3e-3))
+    return Race(
+        ours,
+        [Peer("scipy.stats.gennorm.fit", lambda: gennorm.fit(samples, floc=0)[::2], **targets)],
+        within(3e-3),
+    )

@@ -1,6 +1,5 @@
 """The statistics of ordinary images."""
 
-
 import numpy as np
 
 import fastintrinsic as fi
@@ -16,7 +15,10 @@ def image_statistics(shape):
 
     def ours():
         summary = fi.image_statistics(image, threads=1).images[0]
-        return [summary["derivative_x"]["alpha"], *(summary[name]["marginals"][0]["diagonal"]["alpha"] for name in ("haar", "qmf8"))]
+        return [
+            summary["derivative_x"]["alpha"],
+            *(summary[name]["marginals"][0]["diagonal"]["alpha"] for name in ("haar", "qmf8")),
+        ]
 
     def by_script():
         plane = np.log(image)

@@ -79,12 +79,16 @@ def make_axis(edges: np.ndarray, dtype: np.dtype) -> Axis:
 
 def _tiles(arrays: Sequence[np.ndarray], dtypes: Sequence[np.dtype], start: int, stop: int) -> Iterator[Any]:
     """A stretch of arrays of one shape, as tuples of flat tiles in the form that kernels take."""
-    if all(array.flags.c_contiguous and array.dtype == dtypes[n] for n, array in enumerate(arrays)):
-        if all(array.flags.aligned for array in arrays):
-            yield [kernel_input(array.reshape(-1)[start:stop], array.dtype) for array in arrays]
-            return
-    flags: Any = ["external_loop", "buffered", "ranged"], [["readonly", "contig", "aligned"]] * len(arrays)
-    walk = np.nditer(arrays, *flags, op_dtypes=dtypes, casting="unsafe", buffersize=_TILE)
+    pairs = zip(arrays, dtypes, strict=True)
+    if all(
+        array.flags.c_contiguous and array.flags.aligned and array.dtype == dtype for array, dtype in pairs
+    ):
+        yield [kernel_input(array.reshape(-1)[start:stop], array.dtype) for array in arrays]
+        return
+    each: Any = [["readonly", "contig", "aligned"]] * len(arrays)
+    walk = np.nditer(
+        arrays, ["external_loop", "buffered", "ranged"], each, dtypes, casting="unsafe", buffersize=_TILE
+    )
     walk.iterrange = start, stop  # type: ignore[misc]
     for tiles in walk:
         yield tiles if len(arrays) > 1 else [tiles]

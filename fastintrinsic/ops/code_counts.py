@@ -11,7 +11,7 @@ _WORDS = 1 << 16
 _PADDING = 16  # Keeps one code's counters in different cache sets.
 _PIECE = 1 << 20  # Long enough to pay for clearing and adding up a table of all words.
 _WORTH_WORDS = 1 << 18
-_BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.uint16)
+_BYTE, _WORD = map(np.dtype, ["u1", "u2"])
 
 
 def suits_codes(samples: np.ndarray) -> bool:

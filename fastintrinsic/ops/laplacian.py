@@ -88,7 +88,7 @@ def _given_histogram(pair: Any) -> Cells | None:
 
 
 def fit_generalized_laplacian(
-    data: ArrayLike | tuple[ArrayLike, ArrayLike] | StreamHistogram,
+    data: Any,
     *,
     separate_zeros: bool = True,
     threads: int | None = None,

@@ -92,7 +92,7 @@ def _warped(picture: np.ndarray, corners: np.ndarray, height: int, width: int) -
         .reduce(_SUPERSAMPLING)
         for plane in picture.transpose(2, 0, 1)
     ]
-    return np.dstack(planes)
+    return np.dstack([np.asarray(plane) for plane in planes])
 
 
 def composite(

@@ -67,12 +67,13 @@ class ImageStatistics(Viewable):
         return {"format_version": FORMAT_VERSION, **pooled, "images": self.images, "skipped": skipped}
 
     def __repr__(self) -> str:
-        return f"ImageStatistics({len(self.images)} images, {len(self.skipped)} skipped, along x: {self.derivative_x.fit})"
+        counts = f"{len(self.images)} images, {len(self.skipped)} skipped"
+        return f"ImageStatistics({counts}, along x: {self.derivative_x.fit})"
 
 
 def _frames(images: Any) -> Iterator[FrameRef]:
     """One image, a source of frames, or the records of `Decomposition.illuminations`."""
-    shape = getattr(images, "shape", ())
+    shape: tuple[int, ...] = getattr(images, "shape", ())
     if len(shape) == 2 or (len(shape) == 3 and shape[2] <= 4):
         images = [images]
     first = images[0] if isinstance(images, list) and images else None

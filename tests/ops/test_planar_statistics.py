@@ -8,7 +8,9 @@ from fastintrinsic.ops.planar_statistics import Marginal, WaveletStatistics, wav
 from tests.reference import planar_statistics as reference
 
 
-@pytest.mark.parametrize(("wavelet", "wrap_x"), [("haar", False), ("haar", True), ("qmf8", False), ("qmf8", True)])
+@pytest.mark.parametrize(
+    ("wavelet", "wrap_x"), [("haar", False), ("haar", True), ("qmf8", False), ("qmf8", True)]
+)
 def test_equals_the_reference(rng, wavelet, wrap_x):
     plane = rng.laplace(size=(151, 203)) * np.exp(rng.normal(-2, 0.4, (151, 1)))
     plane[40:44, 60:70] = np.nan
@@ -17,20 +19,26 @@ def test_equals_the_reference(rng, wavelet, wrap_x):
     for depth, level in enumerate(theirs["marginals"]):
         for band, expected in level.items():
             np.testing.assert_array_equal(ours.marginals[depth][band].counts, expected.pop("counts"))
-            assert {name: summary["marginals"][depth][band][name] for name in expected} == pytest.approx(expected, rel=0.03)
+            assert {name: summary["marginals"][depth][band][name] for name in expected} == pytest.approx(
+                expected, rel=0.03
+            )
     assert ours.joints.keys() == theirs["joints"].keys()
     for name, expected in theirs["joints"].items():
         np.testing.assert_array_equal(ours.joints[name].counts, expected["counts"])
         assert ours.joints[name].mutual_information_bits == pytest.approx(expected["mutual_information_bits"])
         for axis, fit in expected["sections"].items():
-            assert {key: summary["joints"][name]["sections"][axis][key] for key in fit} == pytest.approx(fit, rel=0.01)
+            assert {key: summary["joints"][name]["sections"][axis][key] for key in fit} == pytest.approx(
+                fit, rel=0.01
+            )
 
 
 def test_white_noise_is_gaussian_and_independent_at_every_scale(rng):
     statistics = wavelet_statistics(rng.normal(0, 0.2, (512, 1024)).astype(np.float32), "haar")
     for level in statistics.marginals:
         for marginal in level.values():
-            assert (marginal.std, marginal.kurtosis, marginal.fit.alpha) == pytest.approx((0.2, 3, 2), rel=0.06)
+            assert (marginal.std, marginal.kurtosis, marginal.fit.alpha) == pytest.approx(
+                (0.2, 3, 2), rel=0.06
+            )
     assert max(joint.mutual_information_bits for joint in statistics.joints.values()) < 0.005
     assert statistics.marginals[0]["along_x"].share_within(0.2) == pytest.approx(0.683, abs=0.005)
 
@@ -38,7 +46,9 @@ def test_white_noise_is_gaussian_and_independent_at_every_scale(rng):
 def test_merging_after_json_adds_the_counts(rng):
     first, second = (wavelet_statistics(rng.normal(size=(20, 30)), "qmf8") for _ in range(2))
     expected = first.joints["diagonal/parent"].counts + second.joints["diagonal/parent"].counts
-    merged = WaveletStatistics.from_dict(json.loads(json.dumps(first.to_dict(), allow_nan=False))).merge(second)
+    merged = WaveletStatistics.from_dict(json.loads(json.dumps(first.to_dict(), allow_nan=False))).merge(
+        second
+    )
     np.testing.assert_array_equal(merged.joints["diagonal/parent"].counts, expected)
     assert isinstance(merged.marginals[0]["along_y"], Marginal)
     assert merged.marginals[0]["along_y"].count == 300

@@ -22,7 +22,9 @@ def pyramid(plane, wavelet, wrap_x, levels=3):
         modes = "symmetric", "periodization" if wrap_x else "symmetric"
         plane, (along_y, along_x, diagonal) = pywt.dwt2(plane, bank, modes)
         top, left = extra, extra * (not wrap_x)
-        plane, *bands = (band[top : top + height, left : left + width] for band in (plane, along_x, along_y, diagonal))
+        plane, *bands = (
+            band[top : top + height, left : left + width] for band in (plane, along_x, along_y, diagonal)
+        )
         details.append(dict(zip(BANDS, bands, strict=True)))
     return details
 
@@ -56,7 +58,10 @@ def marginal(values, level=0):
     centred = values[~np.isnan(values)].astype(float)
     centred -= centred.mean()
     squares = centred * centred
-    moments = {"std": squares.mean() ** 0.5, "kurtosis": squares @ squares / squares.size / squares.mean() ** 2}
+    moments = {
+        "std": squares.mean() ** 0.5,
+        "kurtosis": squares @ squares / squares.size / squares.mean() ** 2,
+    }
     return {"counts": counts[1:-1], **moments, **interval_fit(counts, edges)}
 
 
@@ -67,7 +72,10 @@ def joint(x_slots, y_slots, y_width):
     return {
         "counts": counts,
         "mutual_information_bits": special.rel_entr(shares, independent).sum() / np.log(2),
-        "sections": {"x": interval_fit(counts[:, 32], edges / 16), "y": interval_fit(counts[32], edges * y_width)},
+        "sections": {
+            "x": interval_fit(counts[:, 32], edges / 16),
+            "y": interval_fit(counts[32], edges * y_width),
+        },
     }
 
 
@@ -82,5 +90,7 @@ def wavelet_statistics(plane, wavelet, wrap_x):
         joints[f"{name}/left"] = joint(right, left, 1 / 16)
         joints[f"{name}/upper_left"] = joint(right[1:], left[:-1], 1 / 16)
         joints[f"{name}/parent"] = joint(band, parents, 1 / 8)
-    marginals = [{name: marginal(band, depth) for name, band in level.items()} for depth, level in enumerate(levels)]
+    marginals = [
+        {name: marginal(band, depth) for name, band in level.items()} for depth, level in enumerate(levels)
+    ]
     return {"marginals": marginals, "joints": joints}

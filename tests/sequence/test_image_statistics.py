@@ -14,7 +14,9 @@ def test_one_image_in_every_form(rng, tmp_path):
         statistics = fi.image_statistics(form)
         assert statistics.intensity.mean == pytest.approx(0, abs=1e-6)
         measured = statistics.intensity.std, statistics.derivative_x.std, statistics.derivative_y.std
-        assert measured == pytest.approx([logs.std(), np.diff(logs, axis=1).std(), np.diff(logs, axis=0).std()])
+        assert measured == pytest.approx(
+            [logs.std(), np.diff(logs, axis=1).std(), np.diff(logs, axis=0).std()]
+        )
 
 
 def test_many_images_pool_and_bad_ones_are_named(rng, tmp_path):
@@ -34,13 +36,20 @@ def test_illumination_is_sparser_than_the_frames(rng):
         frame[:, 8 * time : 8 * time + 6] *= 0.3
     result = fi.decompose(frames, screen=False)
     for records in (result.illuminations(), list(result.illuminations())):
-        assert fi.image_statistics(records).derivative_x.share_within(0.01) == pytest.approx(1 - 13 / 7 / 59, abs=1e-3)
+        assert fi.image_statistics(records).derivative_x.share_within(0.01) == pytest.approx(
+            1 - 13 / 7 / 59, abs=1e-3
+        )
     assert fi.image_statistics(frames).derivative_x.share_within(0.01) < 0.1
 
 
 @pytest.mark.parametrize(
     ("images", "options"),
-    [(iter([]), {}), (np.zeros((4, 9)), {}), (np.ones((4, 9)), {"levels": 1}), (np.ones((4, 9)), {"boundary": "valid"})],
+    [
+        (iter([]), {}),
+        (np.zeros((4, 9)), {}),
+        (np.ones((4, 9)), {"levels": 1}),
+        (np.ones((4, 9)), {"boundary": "valid"}),
+    ],
 )
 def test_bad_input(images, options):
     with pytest.raises(fi.InputError):
