@@ -1,5 +1,6 @@
 """The ``fastintrinsic`` program: it collects the commands, and turns their errors into one line."""
 
+import gc
 import importlib
 import pkgutil
 import signal
@@ -27,7 +28,10 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 def main() -> None:
     """Run the command line."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as after Ctrl-C.
+    gc.set_threshold(200_000)  # Imports make few cycles, and looking for them is a tenth of a small job.
     try:
         app(prog_name="fastintrinsic")
     except (InputError, OSError, MemoryError) as error:
         sys.exit(f"error: {str(error) or 'out of memory'}")
+    finally:
+        gc.freeze()  # Nor is there any need to look on the way out.

@@ -66,7 +66,7 @@ class KernelCache(NullCache):
         return f"{self._name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.kernel"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
+        # Unlike Numba, this does not load the whole compiler first: finished kernels need none of it.
         name = self._file_name(signature, context)
         for folder in cache_folders():
             # A missing or cut-off file only means compiling again.
