@@ -35,6 +35,7 @@ REASONS = ("", "night", "blank", "washed out", "repeat")
 
 _STEP = np.float32(1 / 24)
 _FEWEST_PIXELS, _FEWEST_FOR_PATTERNS = 16, 256  # Below these, chance alone makes repeats and lamps.
+_DIM, _DARK, _BLACK = 1 / 3, 1 / 10, 1 / 64  # Shares of the day's light.
 _STANDARD_FRAMES, _CHUNK = 2048, 8192
 
 
@@ -109,9 +110,8 @@ class _Scene:
     def __init__(self, summaries: np.ndarray) -> None:
         detailed = summaries[~_is_flat(summaries)]
         lit = _brightest(detailed if len(detailed) else summaries, 8)
-        self.contrast = float(_quantile(lit["cells"], 0.5).std() * _STEP)
-        self.unshadowed_contrast = float(_quantile(lit["cells"], 0.9).std() * _STEP)
-        self.contrast = min(self.contrast, 1.5 * self.unshadowed_contrast)
+        usual, unshadowed = (float(_quantile(lit["cells"], share).std() * _STEP) for share in (0.5, 0.9))
+        self.contrast = min(usual, 1.5 * unshadowed)
         self.high, self.level = _quantile(lit["high"], 0.5), _quantile(lit["level"], 0.5)
         self.clipped = float(_quantile(lit["clipped"], 0.25))
 
@@ -127,7 +127,7 @@ class _Scene:
         )
         verdicts = np.zeros(len(summaries), np.uint8)
         verdicts[is_veiled | (summaries["clipped"] > max(0.7, self.clipped + 0.3))] = WASHED_OUT
-        verdicts[_is_flat(summaries) & has_faded & (summaries["level"] < 1.1 * summaries["high"])] = BLANK
+        verdicts[_is_flat(summaries) & has_faded] = BLANK
         verdicts[summaries["level"] <= 0] = BLANK
         return verdicts
 
@@ -144,37 +144,39 @@ class _Day:
         self.usual, self.most = usual[self.order], _quantile(cells, 0.95)[self.order]
         self.has_pattern = day["pixels"].min() >= _FEWEST_FOR_PATTERNS
         self.has_contrast = _quantile(day["high"] - 2 * day["low"], 0.5) > 0
-        overall = self._compare(summaries)[0]
-        self.dim_is_apart, self.dark_is_apart = (self._is_apart(overall, limit) for limit in (1 / 3, 1 / 10))
+        light = self._bright_cells(_log_cells(summaries)[:, self.order] - self.usual).mean(1)
+        self.dim_is_apart, self.dark_is_apart = (_is_apart(light, math.log(limit)) for limit in (_DIM, _DARK))
 
-    @staticmethod
-    def _is_apart(overall: np.ndarray, limit: float) -> bool:
-        """Whether the frames below ``limit`` are a group of their own, not the tail of a spread of exposures."""
-        dark, light = np.log(overall[overall < limit]), np.log(overall[overall >= limit])
-        if not len(dark) or not len(light):
-            return False
-        start, stop = _quantile(dark, 0.5), _quantile(light, 0.5)
-        between = np.abs(np.log(overall) - (start + stop) / 2) < 0.2 * (stop - start)
-        return bool(between.sum() <= min(len(dark) / 4, len(overall) / 8))
-
-    def _compare(self, summaries: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Ratios to the day: overall, in its brightest cells, of light to dark cells, and at the most."""
-        cells = _log_cells(summaries)[:, self.order]
-        ratios = cells - self.usual
-        low, overall, high = np.sort(ratios, 1).T[(np.array([0.1, 0.5, 0.9]) * len(self.order)).astype(int)]
-        sky = _quantile(ratios[:, : len(self.order) // 4 + 1], 0.5, axis=1)
-        return tuple(np.exp(np.clip([overall, sky, high - low, (cells - self.most).max(1)], -30, 30)))
+    def _bright_cells(self, ratios: np.ndarray) -> np.ndarray:
+        """The quarter of the cells that is brightest by day: outdoors, mostly sky."""
+        return ratios[:, : len(self.order) // 4 + 1]
 
     def is_night(self, summaries: np.ndarray) -> np.ndarray:
-        overall, sky, unevenness, most = self._compare(summaries)
-        is_dark = np.maximum(overall, sky) < (1 / 10 if self.dark_is_apart else 1 / 64)
+        cells = _log_cells(summaries)[:, self.order]
+        ratios = cells - self.usual
+        ranks = (np.array([0.1, 0.5, 0.88, 0.97]) * len(self.order)).astype(int)
+        low, overall, high, top = np.exp(np.sort(ratios, 1).T[ranks].clip(-30, 30))
+        sky = np.exp(_quantile(self._bright_cells(ratios), 0.5, axis=1).clip(-30, 30))
+        is_dark = np.maximum(overall, sky) < (_DARK if self.dark_is_apart else _BLACK)
         if not self.has_pattern:
             return is_dark
-        # Shadows and exposure only take light away; lamps leave some place brighter than it ever is by day.
-        has_lamps = most > 1.25
-        is_dim = (np.maximum(overall, sky) < 1 / 3) & (unevenness > 3)
-        is_floodlit = has_lamps & (sky < 1 / 6) & (overall < 2 / 3)
-        return is_dark | is_floodlit | is_dim & (has_lamps | (self.dim_is_apart and self.has_contrast))
+        # Shadows and exposure only take light away, and what a shadow spares is evenly lit. Lamps make
+        # pools of light, and may leave some place brighter than it ever is by day.
+        has_pools = (high > 3 * low) & (top > 1.12 * high)
+        has_lamps = (cells - self.most).max(1) > math.log(1.25)
+        is_floodlit = has_lamps & has_pools & ((np.maximum(overall, sky) < 1 / 2) | (sky < 1 / 6))
+        is_lamplit = has_pools & (sky < _DIM) & (overall < 3 / 4) & self.dim_is_apart & self.has_contrast
+        return is_dark | is_floodlit | is_lamplit
+
+
+def _is_apart(light: np.ndarray, limit: float) -> bool:
+    """Whether the values below ``limit`` are a group of their own, not the tail of a spread of exposures."""
+    dark, bright = light[light < limit], light[light >= limit]
+    if not len(dark) or not len(bright):
+        return False
+    start, stop = _quantile(dark, 0.5), _quantile(bright, 0.5)
+    between = np.abs(light - (start + stop) / 2) < 0.2 * (stop - start)
+    return bool(between.sum() <= min(len(dark) / 4, len(light) / 8))
 
 
 def _judge_light(summaries: np.ndarray, among: np.ndarray) -> np.ndarray:
