@@ -62,7 +62,7 @@ class _Problem:
         for response, taps in zip(responses, bank, strict=True):
             if not response.size:
                 continue
-            support = Filter(*(tuple(float(tap != 0) for tap in side) for side in taps))
+            support = Filter(*((1.0,) * len(side) for side in taps))
             counts = np.isfinite(response) & (self._filter((~mask).astype(np.float64), support) == 0)
             self.terms.append((taps, counts))
             self.load += self._adjoint(np.where(counts, response, 0), taps)

@@ -19,8 +19,14 @@ MAX_WEIGHTED_PIXELS = 2**29
 
 
 def scratch_bytes(height: int, width: int, dtype: np.dtype, *, irregular: bool) -> int:
-    """The peak memory beside the input and output. ``irregular``: with a mask, weights or NaN."""
-    return height * width * (72 if irregular else 2 * dtype.itemsize)
+    """The peak memory beside the input and output. ``irregular``: with a mask, weights or NaN.
+
+    Weights that span more than seven decades count as float64.
+    """
+    if irregular:
+        return (height + 4) * (width + 32) * (32 + 9 * dtype.itemsize)
+    solving = solving_dtype(height, width, dtype)
+    return (height + 50) * width * (solving.itemsize if solving == dtype else 4 * solving.itemsize)
 
 
 def image_shape(dx: Any, dy: Any) -> tuple[int, ...]:

@@ -17,6 +17,7 @@ BORDER = 3
 
 _PROMINENCE = 1.15
 _LEAST_AGREEMENT = 0.08
+_CHANCE = 8  # Times the median magnitude of a correlation surface: 5.4 standard deviations.
 _LEAST_TEXTURE = 0.25
 
 
@@ -115,8 +116,13 @@ class Thumbnails:
         surface = fft.ifft2(spectrum * reference.conj(), overwrite_x=True).real
         reach = np.array(self.shape) // 3 + 1
         rows, columns = (np.arange(-each, each + 1) for each in reach)
-        found = peak(surface[rows][:, columns])
-        return (found[0] - reach) * self.factor if found and found[1] > _LEAST_AGREEMENT else None
+        surface = surface[rows][:, columns]
+        # Smooth views have few independent features, so they also agree more by chance.
+        chance = _CHANCE * float(np.sort(np.abs(surface[::2, ::2]), None)[surface.size // 8])
+        found = peak(surface)
+        return (
+            (found[0] - reach) * self.factor if found and found[1] > max(_LEAST_AGREEMENT, chance) else None
+        )
 
 
 def interior(inside: np.ndarray) -> np.ndarray:

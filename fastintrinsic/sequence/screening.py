@@ -35,7 +35,7 @@ REASONS = ("", "night", "blank", "washed out", "repeat")
 
 _STEP = np.float32(1 / 24)
 _FEWEST_PIXELS, _FEWEST_FOR_PATTERNS = 16, 256  # Below these, chance alone makes repeats and lamps.
-_DIM, _DARK, _BLACK = 1 / 3, 1 / 10, 1 / 64  # Shares of the day's light.
+_DULL, _DIM, _DARK, _BLACK = 2 / 3, 1 / 3, 1 / 10, 1 / 64  # Shares of the day's light.
 _STANDARD_FRAMES, _CHUNK = 2048, 8192
 
 
@@ -93,6 +93,11 @@ def _quantile(values: np.ndarray, share: float, axis: int = 0) -> np.ndarray:
     return np.sort(values, axis).take(round(share * (values.shape[axis] - 1)), axis)
 
 
+def _contrast(cells: np.ndarray) -> np.ndarray:
+    """The range of ln(intensity) over a thumbnail, without the few cells that a caption could fill."""
+    return _quantile(cells, 0.85, axis=-1) * _STEP - _quantile(cells, 0.15, axis=-1) * _STEP
+
+
 def _is_flat(summaries: np.ndarray) -> np.ndarray:
     return summaries["high"] - summaries["low"] <= 0.12 * summaries["high"]
 
@@ -110,16 +115,16 @@ class _Scene:
     def __init__(self, summaries: np.ndarray) -> None:
         detailed = summaries[~_is_flat(summaries)]
         lit = _brightest(detailed if len(detailed) else summaries, 8)
-        usual, unshadowed = (float(_quantile(lit["cells"], share).std() * _STEP) for share in (0.5, 0.9))
+        usual, unshadowed = (_contrast(_quantile(lit["cells"], share)) for share in (0.5, 0.9))
         self.contrast = min(usual, 1.5 * unshadowed)
         self.high, self.level = _quantile(lit["high"], 0.5), _quantile(lit["level"], 0.5)
         self.clipped = float(_quantile(lit["clipped"], 0.25))
 
     def verdicts(self, summaries: np.ndarray) -> np.ndarray:
-        contrast = summaries["cells"].std(1, np.float32) * _STEP
+        contrast = _contrast(summaries["cells"])
         # A bare ground in full light is flat too, but it has the level that the lit parts of other frames have.
         is_ground = np.abs(summaries["level"] - self.high) <= 0.05 * self.high
-        has_faded = (contrast < 0.3 * self.contrast) & (self.contrast > 0.03) & ~is_ground
+        has_faded = (contrast < 0.3 * self.contrast) & (self.contrast > 0.1) & ~is_ground
         is_veiled = (
             has_faded
             & (summaries["low"] > max(1.1 * self.level, 0))
@@ -133,7 +138,7 @@ class _Scene:
 
 
 class _Day:
-    """The thumbnail of the brightest frames, against which night shows."""
+    """The thumbnail of the brightest frames, and the signs by which night differs from it."""
 
     def __init__(self, summaries: np.ndarray) -> None:
         day = _brightest(summaries, 1.6)
@@ -142,12 +147,22 @@ class _Day:
         order = np.argsort(-usual, kind="stable")
         self.order = order[usual[order] > usual.max() - math.log(50)]  # A black ground says nothing.
         self.usual, self.most = usual[self.order], _quantile(cells, 0.95)[self.order]
-        self.has_pattern = day["pixels"].min() >= _FEWEST_FOR_PATTERNS
-        self.has_contrast = _quantile(day["high"] - 2 * day["low"], 0.5) > 0
-        light = self._bright_cells(_log_cells(summaries)[:, self.order] - self.usual).mean(1)
-        self.dim_is_apart, self.dark_is_apart = (_is_apart(light, math.log(limit)) for limit in (_DIM, _DARK))
+        self.shows_lamps = day["pixels"].min() >= _FEWEST_FOR_PATTERNS
+        ratios = _log_cells(summaries)[:, self.order] - self.usual
+        light = self._sky(ratios).mean(1)
+        self.dark_is_apart = _is_apart(light, math.log(_DARK))
+        self.has_darkness = np.mean(light < math.log(_BLACK)) > 0.01
+        # One dim frame with a pool of light may be a studio's side light. Nights are many, and either look
+        # alike or are cut off from the day by a gap in brightness.
+        many = min(5, max(3, len(ratios) / 2))
+        dim, dull = (ratios[light < math.log(limit)] for limit in (_DIM, _DULL))
+        self.dim_is_apart = len(dim) >= max(many, len(ratios) / 5) and _is_apart(light, math.log(_DIM))
+        suspects = dim if len(dim) >= many else dull
+        # Among only a few days, the pattern that others share may be those days' own shadow.
+        is_telling = len(suspects) >= many and (len(day) >= 8 or _is_apart(light, math.log(_DULL)))
+        self.night = _shared_pattern(suspects) if is_telling else None
 
-    def _bright_cells(self, ratios: np.ndarray) -> np.ndarray:
+    def _sky(self, ratios: np.ndarray) -> np.ndarray:
         """The quarter of the cells that is brightest by day: outdoors, mostly sky."""
         return ratios[:, : len(self.order) // 4 + 1]
 
@@ -156,17 +171,30 @@ class _Day:
         ratios = cells - self.usual
         ranks = (np.array([0.1, 0.5, 0.88, 0.97]) * len(self.order)).astype(int)
         low, overall, high, top = np.exp(np.sort(ratios, 1).T[ranks].clip(-30, 30))
-        sky = np.exp(_quantile(self._bright_cells(ratios), 0.5, axis=1).clip(-30, 30))
-        is_dark = np.maximum(overall, sky) < (_DARK if self.dark_is_apart else _BLACK)
-        if not self.has_pattern:
-            return is_dark
+        sky = np.exp(_quantile(self._sky(ratios), 0.5, axis=1).clip(-30, 30))
+        light = np.maximum(overall, sky)
+        is_night = light < (_DARK if self.dark_is_apart else _BLACK)
+        if not self.shows_lamps:
+            return is_night
         # Shadows and exposure only take light away, and what a shadow spares is evenly lit. Lamps make
         # pools of light, and may leave some place brighter than it ever is by day.
-        has_pools = (high > 3 * low) & (top > 1.12 * high)
-        has_lamps = (cells - self.most).max(1) > math.log(1.25)
-        is_floodlit = has_lamps & has_pools & ((np.maximum(overall, sky) < 1 / 2) | (sky < 1 / 6))
-        is_lamplit = has_pools & (sky < _DIM) & (overall < 3 / 4) & self.dim_is_apart & self.has_contrast
-        return is_dark | is_floodlit | is_lamplit
+        has_pools = (top > 3 * low) & (top > 1.05 * high)
+        has_glare = (cells - self.most).max(1) > math.log(1.25)
+        is_lamplit = (overall < _DARK / 2) & (sky < _DIM) | self.has_darkness & (light < _DIM / 2)
+        if self.dim_is_apart:
+            is_lamplit |= (sky < _DIM) & (overall < _DULL) & (top > 1.12 * high)
+        if self.night is not None:
+            from_night, from_day = (ratios - self.night).std(1), ratios.std(1)
+            is_lamplit |= (sky < _DIM) & (from_night < 0.8 * from_day)
+            is_lamplit |= has_glare & ((light < 1 / 2) | (from_night < 0.4 * from_day))
+        return is_night | has_pools & is_lamplit
+
+
+def _shared_pattern(ratios: np.ndarray) -> np.ndarray | None:
+    """The way in which several frames all differ from the day, if there is one: lamps stay put, shadows move."""
+    patterns = ratios - ratios.mean(1, keepdims=True)
+    shared = _quantile(patterns, 0.5)
+    return shared if _quantile((patterns - shared).std(1), 0.5) < 0.4 * shared.std() else None
 
 
 def _is_apart(light: np.ndarray, limit: float) -> bool:
@@ -203,7 +231,7 @@ def screen(summaries: np.ndarray, among: np.ndarray | None = None) -> np.ndarray
     They are judged against ``among``, in any order, or else against themselves. A frame is a repeat when it
     equals an earlier one of ``summaries``.
     """
-    if len(summaries) < 2 and among is None or not len(summaries) or summaries["pixels"][0] < _FEWEST_PIXELS:
+    if len(summaries) < 2 or summaries["pixels"][0] < _FEWEST_PIXELS:
         return np.zeros(len(summaries), np.uint8)
     firsts = np.unique(summaries["digest"], return_index=True)[1]
     verdicts = _judge_light(summaries, summaries[firsts] if among is None else among)

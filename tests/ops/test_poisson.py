@@ -37,7 +37,9 @@ def test_rectangle_matches_the_sparse_solve(height, width, channels, turned, dty
         assert_allclose(image[..., c], expected, atol=TOLERANCES[dtype] / 4)
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (1, 5000), (5000, 1), (3, 20011), (20011, 3), (700, 1009), (290, 400, 3)])
+@pytest.mark.parametrize(
+    "shape", [(1, 1), (1, 5000), (5000, 1), (3, 20011), (20011, 3), (700, 1009), (290, 400, 3)]
+)
 def test_a_consistent_field_gives_its_image_back_on_any_threads(shape, rng):
     image = rng.integers(0, 256, shape).astype(np.float32)
     found = fi.integrate_gradients(*differences(image), threads=1)
@@ -109,7 +111,9 @@ def test_channels_have_their_own_gaps_and_weights(rng):
         found = fi.integrate_gradients(dx, dy, weights=weights)
         for c in range(3):
             own = weights if np.ndim(weights) < 3 else weights[..., c]
-            assert_allclose(found[..., c], fi.integrate_gradients(dx[..., c], dy[..., c], weights=own), atol=1e-4)
+            assert_allclose(
+                found[..., c], fi.integrate_gradients(dx[..., c], dy[..., c], weights=own), atol=1e-4
+            )
 
 
 def test_multigrid_is_the_same_on_any_threads():

@@ -8,7 +8,9 @@ from scipy.sparse import csgraph, linalg
 def normal_equations(dx, dy, across, down):
     """The weighted graph Laplacian and its load, in float64."""
     height, width = len(dx), dy.shape[1]
-    along = [sparse.eye_array(n, k=1).tocsr()[:-1] - sparse.eye_array(n).tocsr()[:-1] for n in (height, width)]
+    along = [
+        sparse.eye_array(n, k=1).tocsr()[:-1] - sparse.eye_array(n).tocsr()[:-1] for n in (height, width)
+    ]
     differences = sparse.vstack(
         [sparse.kron(sparse.eye_array(height), along[1]), sparse.kron(along[0], sparse.eye_array(width))]
     ).tocsr()
@@ -43,8 +45,9 @@ def integrate_responses(responses, bank, mask):
     for response, taps in zip(responses, bank, strict=True):
         for y, x in np.argwhere(np.isfinite(response)):
             row = np.zeros(mask.shape)
-            row[y : y + len(taps[0]), x : x + len(taps[1])] = np.outer(*taps)
-            if not row[~mask].any():
+            window = np.s_[y : y + len(taps[0]), x : x + len(taps[1])]
+            row[window] = np.outer(*taps)
+            if mask[window].all():
                 rows.append(row.ravel())
                 wanted.append(response[y, x])
     return np.linalg.lstsq(np.array(rows), np.array(wanted))[0].reshape(mask.shape)
@@ -67,7 +70,10 @@ def pixel_weights(kind, shape):
         "speckle": lambda: uniform < 0.6,
         "dust": lambda: uniform < 0.3,
         "snake": lambda: (y % 2 == 0) | (x == np.where(y % 4 == 1, shape[1] - 1, 0)),
-        "spiral": lambda: (np.hypot(v - 0.5, u - 0.5) * min(shape) / 6 + np.arctan2(v - 0.5, u - 0.5) / (2 * np.pi)) % 1 < 0.5,
+        "spiral": lambda: (
+            (np.hypot(v - 0.5, u - 0.5) * min(shape) / 6 + np.arctan2(v - 0.5, u - 0.5) / (2 * np.pi)) % 1
+            < 0.5
+        ),
         "comb": lambda: (x % 4 > 0) | (y < 2),
         "rooms": lambda: (x != shape[1] // 3) | (y == 0),
         "uniform": lambda: uniform,

@@ -32,7 +32,14 @@ def measured(frames, mask=None):
 
 @pytest.mark.parametrize(
     ("shape", "sigma", "reach"),
-    [((64, 64), 1.5, 8), ((96, 128), 0.7, 10), ((96, 128), 3, 10), ((96, 128), 6, 6), ((300, 401), 8, 18), ((400, 600), 0.8, 18)],
+    [
+        ((64, 64), 1.5, 8),
+        ((96, 128), 0.7, 10),
+        ((96, 128), 3, 10),
+        ((96, 128), 6, 6),
+        ((300, 401), 8, 18),
+        ((400, 600), 0.8, 18),
+    ],
 )
 def test_shifts_are_recovered_under_moving_shadows(shape, sigma, reach, rng):
     shifts = np.r_[[(0, 0), (5, 3)], rng.uniform(-reach, reach, (7, 2))] + (0.4, -0.7)

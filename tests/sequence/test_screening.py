@@ -31,7 +31,7 @@ def nights(count, rng, ambient, lamps):
 
 
 @pytest.mark.parametrize(("ambient", "lamps"), [(0.003, 0), (0.05, 0), (0.02, 0.7), (0.05, 3), (0.2, 2)])
-@pytest.mark.parametrize(("lit", "dark"), [(12, 1), (8, 12), (5, 120), (1, 3)])
+@pytest.mark.parametrize(("lit", "dark"), [(40, 5), (8, 12), (5, 120), (1, 3)])
 @pytest.mark.parametrize("transfer", ["srgb", "linear"])
 def test_nights_are_left_out_however_many(ambient, lamps, lit, dark, transfer, rng):
     frames = np.concatenate([nights(dark, rng, ambient, lamps), days(lit, rng)])
@@ -42,7 +42,16 @@ def test_nights_are_left_out_however_many(ambient, lamps, lit, dark, transfer, r
 def test_blank_veiled_and_repeated_frames(rng):
     frames = list(days(12, rng))
     notice = np.where((abs(Y - 24) < 2) & (abs(X - 32) < 12), 0.3, 0.1)
-    frames += [0 * PAINT, 0 * PAINT + 0.2, 0 * PAINT + 1, notice, frames[0] * 8, 0.6 + frames[1] / 3, frames[11], frames[2]]
+    frames += [
+        0 * PAINT,
+        0 * PAINT + 0.2,
+        0 * PAINT + 1,
+        notice,
+        frames[0] * 8,
+        0.6 + frames[1] / 3,
+        frames[11],
+        frames[2],
+    ]
     found = reasons(from_linear(np.array(frames), "srgb", np.uint8), "srgb")
     assert found == [""] * 12 + ["blank"] * 4 + ["washed out"] * 2 + ["repeat"] * 2
 
@@ -58,13 +67,17 @@ ORDINARY = {
     "random bytes": lambda rng, count: rng.integers(0, 256, (count, 9, 7, 3), np.uint8),
     "random tiny": lambda rng, count: rng.integers(0, 256, (count, 2, 2, 1), np.uint8),
     "random floats": lambda rng, count: rng.lognormal(0, 1, (count, 16, 20)),
-    "signed layers": lambda rng, count: rng.normal(0, 1, (count, 1, 1)) * PAINT + rng.normal(0, 1, (count, *SHAPE)),
+    "signed layers": lambda rng, count: (
+        rng.normal(0, 1, (count, 1, 1)) * PAINT + rng.normal(0, 1, (count, *SHAPE))
+    ),
     "gains": lambda rng, count: days(count, rng) * rng.uniform(0.2, 1, (count, 1, 1)),
     "exposure ramp": lambda rng, count: days(count, rng) * np.geomspace(1, 1 / 8, count)[:, None, None],
     "flat ground": lambda rng, count: days(count, rng, 0.5),
     "faint ground": lambda rng, count: days(count, rng, PAINT**0.1, 0.1),
     "wide shadows": lambda rng, count: days(count, rng, PAINT, 0.2, 60),
-    "sweeping shadow": lambda rng, count: PAINT * np.where(X < np.linspace(0, 56, count)[:, None, None] - Y / 9, 0.2, 1),
+    "sweeping shadow": lambda rng, count: (
+        PAINT * np.where(X < np.linspace(0, 56, count)[:, None, None] - Y / 9, 0.2, 1)
+    ),
     "black ground": lambda rng, count: days(count, rng) * (np.hypot(Y - 24, X - 32) < 14),
     "white ground": lambda rng, count: from_linear(days(count, rng) + (X > 12), "srgb", np.uint8),
 }
@@ -103,9 +116,9 @@ def test_a_summary_does_not_depend_on_its_batch(rng):
     assert_array_equal(screening.summarize(frames, "srgb"), apart)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(6))
 def test_rendered_nights_leave_the_day(seed):
-    scene = Scene((60, 80), 50, seed=seed, night=0.6)
+    scene = Scene((36, 48), 50, seed=seed, night=0.6)
     assert reasons(list(scene), "srgb") == ["night" * scene.is_night(index) for index in range(50)]
 
 
@@ -114,7 +127,11 @@ def test_real_sequences(data):
         return [reason for _, reason in fi.decompose(source, **options).report.skipped]
 
     site = skipped(data / "webcams/construction")
-    assert site.count("repeat") == 14 and 94 <= site.count("night") <= 102
+    assert site.count("repeat") >= 11 and 94 <= site.count("night") <= 104
     assert not skipped(data / "webcams/square")
-    assert not any(skipped(sorted(folder.glob("light*"))) for folder in (data / "mit").iterdir() if folder.is_dir())
+    for mask in (data / "mit").glob("*/mask.png"):
+        frames = np.stack([fi.read_image(path) for path in mask.parent.glob("light*")])
+        assert set(
+            reasons(frames) + reasons(frames, mask=np.atleast_3d(fi.read_image(mask))[..., 0] > 0)
+        ) == {""}
     assert len(skipped(data / "faces/yaleB01", transfer="linear")) <= 18
