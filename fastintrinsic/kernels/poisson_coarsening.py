@@ -12,7 +12,7 @@ import numpy as np
 
 from fastintrinsic.runtime.jit import inline, kernel, subkernel
 
-SEARCH_NODES = 96
+SEARCH_NODES = 320
 _SPECK_NODES = 8  # Smoothing alone solves a part this small.
 _DETOUR_SHARE = 1 / 200
 _GROUP_SHARE = 1 / 7

@@ -45,23 +45,25 @@ def _in_ring(pitch: int, row: int, parity: int) -> int:
     return PITCH_MULTIPLE + (2 * (row & (RING_ROWS - 1)) + parity) * pitch
 
 
-@subkernel
-def _relax(grid: tuple, loads: np.ndarray, ring: np.ndarray, row: int, parity: int, out: np.ndarray) -> None:
-    """Solve for a row's pixels of one parity, in the ring; or write their residuals, if ``out`` has room."""
+@inline
+def _relax(grid: tuple, loads: np.ndarray, ring: np.ndarray, pixels: tuple, residuals: np.ndarray | None) -> None:
+    """Solve in the ring for ``pixels = (row, parity)``; or, given a plane of ``residuals``, write theirs."""
     across, down, pitch = grid
+    row, parity = pixels
     own, left = _row_starts(len(loads), pitch, row, parity)
     here, beside = _in_ring(pitch, row, parity), _in_ring(pitch, row, 1 - parity) + parity - 1
     above, below = _in_ring(pitch, row - 1, parity), _in_ring(pitch, row + 1, parity)
-    for x in range(0, pitch, lanes(ring)):
+    for block in range(pitch // lanes(ring)):
+        x = block * lanes(ring)
         west, east = load(across, left + x), load(across, own + x)
         north, south = load(down, own - pitch + x), load(down, own + x)
         pull = load(loads, own + x) + west * load(ring, beside + x) + east * load(ring, beside + x + 1)
         pull += north * load(ring, above + x) + south * load(ring, below + x)
         degree = (west + east) + (north + south)
-        if len(out):
-            store(out, x, pull - degree * load(ring, here + x))
-        else:
+        if residuals is None:
             store(ring, here + x, select(degree > 0, pull / degree, 0))
+        else:
+            store(residuals, (row + 1) * pitch + x, pull - degree * load(ring, here + x))
 
 
 @subkernel
@@ -91,12 +93,12 @@ def smooth(
         for sweep in range(HALF_SWEEPS):
             row = lead - 1 - sweep
             if 0 <= row < height:
-                _relax(grid, loads, ring, row, (row + sweep + 1 + is_before) % 2, out[:0])
+                _relax(grid, loads, ring, (row, (row + sweep + 1 + is_before) % 2), None)
         row = lead - 1 - HALF_SWEEPS
         at = (row + 1) * pitch
         if start <= row < stop and is_before:
             _copy(ring, _in_ring(pitch, row, row % 2), reds, at, pitch)
-            _relax(grid, loads, ring, row, row % 2, out[at : at + pitch])
+            _relax(grid, loads, ring, (row, row % 2), out)
         elif start <= row < stop:
             for parity in range(2):
                 _copy(ring, _in_ring(pitch, row, parity), out, at + parity * len(reds), pitch)

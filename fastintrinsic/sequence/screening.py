@@ -156,7 +156,7 @@ class _Day:
         # alike or are cut off from the day by a gap in brightness.
         many = min(5, max(3, len(ratios) / 2))
         dim, dull = (ratios[light < math.log(limit)] for limit in (_DIM, _DULL))
-        self.dim_is_apart = len(dim) >= max(many, len(ratios) / 5) and _is_apart(light, math.log(_DIM))
+        self.dim_is_apart = len(dim) >= max(8, len(ratios) / 5) and _is_apart(light, math.log(_DIM))
         suspects = dim if len(dim) >= many else dull
         # Among only a few days, the pattern that others share may be those days' own shadow.
         is_telling = len(suspects) >= many and (len(day) >= 8 or _is_apart(light, math.log(_DULL)))
@@ -204,7 +204,8 @@ def _is_apart(light: np.ndarray, limit: float) -> bool:
         return False
     start, stop = _quantile(dark, 0.5), _quantile(bright, 0.5)
     between = np.abs(light - (start + stop) / 2) < 0.2 * (stop - start)
-    return bool(between.sum() <= min(len(dark) / 4, len(light) / 8))
+    scatter = _quantile(np.abs(dark - start), 0.5) + _quantile(np.abs(bright - stop), 0.5)
+    return bool(stop - start > 3.5 * scatter and between.sum() <= min(len(dark) / 4, len(light) / 10))
 
 
 def _judge_light(summaries: np.ndarray, among: np.ndarray) -> np.ndarray:
