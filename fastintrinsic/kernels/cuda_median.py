@@ -49,7 +49,7 @@ def log_difference(before: Any, after: Any, table: Any) -> Any:
 
 
 @cuda.jit(device=True)
-def _block_total(totals: Any, slot: int, count: int) -> Any:
+def _block_total(totals: Any, slot: int, count: Any) -> Any:
     """The sum of ``count`` over the threads that share a median. Each sum has a zeroed slot of its own."""
     if cuda.blockDim.y == 1:
         return np.int32(count)
@@ -96,7 +96,7 @@ def median_kernel(sample: Callable[..., Any], dtype: np.dtype, per_thread: int) 
         present = np.int32(0)
         for position in range(per_thread):
             time = part * per_thread + position
-            at = min(time, count - 1), row, column, channel
+            at = np.uint32(min(time, count - 1)), row, column, channel
             value = real(sample(before[at], after[at], table))
             is_number = time < count and value == value
             keys[position] = to_key(value) if is_number else missing
@@ -105,9 +105,11 @@ def median_kernel(sample: Callable[..., Any], dtype: np.dtype, per_thread: int) 
 
         lower = unsigned(0)
         for bit in range(bits):
-            guess, below = unsigned(lower | sign >> unsigned(bit)), np.int32(0)
+            guess = unsigned(lower | sign >> unsigned(bit))
+            below = np.float32(0)  # The floating-point units count while the integer ones compare.
             for position in range(per_thread):
-                below = np.int32(below + (keys[position] < guess))
+                if keys[position] < guess:
+                    below += np.float32(1)
             if 2 * _block_total(totals, bit, below) < present:
                 lower = guess
 
