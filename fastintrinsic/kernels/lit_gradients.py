@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastintrinsic.kernels.vectors import (
+    convert,
     lanes,
     load_first,
     maximum,
@@ -15,41 +16,75 @@ from fastintrinsic.kernels.vectors import (
 from fastintrinsic.runtime.jit import inline, kernel
 
 _OUTLIER_SCALES = 3.6  # A sample this many typical deviations from the median keeps a quarter of its weight.
+CLIPPED_WEIGHT = np.float32(0.01)
+"""A clipped sample counts as little as one in a third of the light."""
+
+_LEAST_LIGHT = 0.01  # Near-black samples count only where there is nothing else.
 _LEAST_SCALE = 1e-4  # Keeps the weights finite where all frames agree.
 
 
 @kernel
-def grey_levels(codes: np.ndarray, table: np.ndarray, grey: np.ndarray, peak: np.ndarray) -> None:
-    """The mean of ``table[codes]`` and the largest of the ``codes`` along the last axis of (samples, C)."""
+def grey_levels(
+    codes: np.ndarray, table: np.ndarray, clipped: int, grey: np.ndarray, weights: np.ndarray
+) -> None:
+    """The mean of ``table[codes]`` for (samples, C), and a low weight if any code reaches ``clipped``."""
     channels = codes.shape[1]
     if channels == 3:  # Unrolled, it is twice as fast.
         for sample in range(len(codes)):
             red, green, blue = codes[sample, 0], codes[sample, 1], codes[sample, 2]
-            grey[sample] = (table[red] + table[green] + table[blue]) / np.float32(3)
-            peak[sample] = max(red, green, blue)
+            grey[sample] = (table[red] + table[green] + table[blue]) * np.float32(1 / 3)
+            weights[sample] = CLIPPED_WEIGHT if max(red, green, blue) >= clipped else np.float32(1)
         return
     for sample in range(len(codes)):
-        level, largest = np.float32(0), codes[sample, 0]
+        level, peak = np.float32(0), codes[sample, 0]
         for channel in range(channels):
             level += table[codes[sample, channel]]
-            largest = max(largest, codes[sample, channel])
-        grey[sample], peak[sample] = level / np.float32(channels), largest
+            peak = max(peak, codes[sample, channel])
+        grey[sample] = level / np.float32(channels)
+        weights[sample] = CLIPPED_WEIGHT if peak >= clipped else np.float32(1)
+
+
+@inline
+def _full_light(levels: np.ndarray, sample: np.ndarray, pixel: int, count: int) -> float:
+    """The level of fully lit pixels: about the ninth decile of ``sample``, so that no highlight sets it."""
+    first = second = third = fourth = splat(-np.inf, levels)
+    for frame in sample:
+        level = maximum(load_first(levels, (frame, pixel), count), -np.inf)  # NaN is passed over.
+        first, level = maximum(first, level), minimum(first, level)
+        second, level = maximum(second, level), minimum(second, level)
+        third, level = maximum(third, level), minimum(third, level)
+        fourth = maximum(fourth, level)
+    decile = (first, second, third, fourth)[min((len(sample) + 2) // 10, 3)]
+    return select(decile > -np.inf, decile, first)
+
+
+@inline
+def _share(level: float, full: float) -> float:
+    """Nearly ``exp(level - full)``, as the limit that defines it; at most 1, and the least for NaN."""
+    share = minimum(maximum(1 + (level - full) * (1 / 32), _LEAST_LIGHT ** (1 / 32)), 1)
+    for _ in range(5):
+        share *= share
+    return share
 
 
 @kernel
-def highest_four(levels: np.ndarray, highest: np.ndarray) -> None:
-    """Each pixel's four highest levels, falling. NaN is passed over, and -inf stands in for what is lacking."""
+def weigh_by_light(levels: np.ndarray, sample: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> None:
+    """Multiply ``weights`` by the fourth power of each sample's share of its pixel's full light.
+
+    ``shares`` is (sample, pixels), and gets those of the frames in ``sample``, from 0 to 255.
+    """
     for pixel in range(0, levels.shape[1], lanes(levels)):
         count = levels.shape[1] - pixel
-        first = second = third = fourth = splat(-np.inf, levels)
+        full = _full_light(levels, sample, pixel, count)
         for frame in range(len(levels)):
-            level = maximum(load_first(levels, (frame, pixel), count), -np.inf)
-            first, level = maximum(first, level), minimum(first, level)
-            second, level = maximum(second, level), minimum(second, level)
-            third, level = maximum(third, level), minimum(third, level)
-            fourth = maximum(fourth, level)
-        for rank, level in enumerate((first, second, third, fourth)):
-            store_first(highest, (rank, pixel), level, count)
+            share = _share(load_first(levels, (frame, pixel), count), full)
+            share *= share
+            store_first(
+                weights, (frame, pixel), load_first(weights, (frame, pixel), count) * share * share, count
+            )
+        for row, frame in enumerate(sample):
+            share = _share(load_first(levels, (frame, pixel), count), full)
+            store_first(shares, (row, pixel), convert(convert(share * 255 + 0.5, np.int32), np.uint8), count)
 
 
 @inline

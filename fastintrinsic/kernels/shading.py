@@ -7,23 +7,13 @@ right and lower neighbours. Kernels take a range of rows, of pixels or of cells,
 
 import numpy as np
 
-from fastintrinsic.kernels.vectors import lane, load_lanes, splat, store, total
+from fastintrinsic.kernels.vectors import lane, load_lanes, store, total
 from fastintrinsic.runtime.jit import inline, kernel
 
 MODES = 8
 """How many patterns of light are fitted: one 256-bit vector."""
 CELL = 6
 """The side, in pixels, of the cells that each have a fit of their own, to their 3×3 neighbourhood."""
-
-
-@kernel
-def project(light: np.ndarray, basis: np.ndarray, modes: np.ndarray) -> None:
-    """``modes = light @ basis``, for (pixels, frames) and (frames, MODES)."""
-    for pixel in range(len(light)):
-        mixture = splat(0, load_lanes(basis, (0, 0), MODES))
-        for frame in range(light.shape[1]):
-            mixture += load_lanes(basis, (frame, 0), MODES) * light[pixel, frame]
-        store(modes, (pixel, 0), mixture)
 
 
 @inline
@@ -72,29 +62,40 @@ def solve_equations(equations: np.ndarray, ridge: float, fits: np.ndarray) -> No
 
 
 @inline
-def _between_cells(position: int, cells: int) -> tuple:
-    """The two cells whose centres a pixel lies between, and how far it is toward the second."""
-    place = max((position + 0.5) / CELL - 0.5, 0.0)
-    return int(place), min(int(place) + 1, cells - 1), np.float32(place - int(place))
-
-
-@inline
-def _mix(fits: np.ndarray, row: int, columns: tuple) -> float:
-    left = load_lanes(fits, (row, columns[0], 0), MODES)
-    return left + (load_lanes(fits, (row, columns[1], 0), MODES) - left) * columns[2]
+def _between_rows(fits: np.ndarray, row: int, cell: int) -> float:
+    """The fit at a row of pixels, in a column of cells that may lie past the border."""
+    place, cell = max((row + 0.5) / CELL - 0.5, 0.0), min(max(cell, 0), fits.shape[1] - 1)
+    above = load_lanes(fits, (int(place), cell, 0), MODES)
+    below = load_lanes(fits, (min(int(place) + 1, len(fits) - 1), cell, 0), MODES)
+    return above + (below - above) * (place - int(place))
 
 
 @kernel
 def subtract_fits(
     modes: np.ndarray, gradients: np.ndarray, fits: np.ndarray, rest: np.ndarray, rows: tuple
 ) -> None:
-    """What is left of the ``gradients`` after the ``fits``, which are interpolated between cells."""
+    """What is left of the ``gradients`` after the ``fits``, which are interpolated between the cells' centres."""
     for row in range(rows[0] * CELL, min(rows[1] * CELL, len(modes))):
-        above, below, lower = _between_cells(row, len(fits))
-        for column in range(modes.shape[1]):
-            columns = _between_cells(column, fits.shape[1])
-            fit = _mix(fits, above, columns)
-            fit += (_mix(fits, below, columns) - fit) * lower
-            for axis in range(2):
-                shading = total(fit * _mode_gradient(modes, axis, row, column))
-                rest[axis, row, column] = gradients[axis, row, column] - shading
+        for cell in range(fits.shape[1] + 1):
+            left, first = _between_rows(fits, row, cell - 1), cell * CELL - CELL // 2
+            slope = (_between_rows(fits, row, cell) - left) / CELL
+            for column in range(max(first, 0), min(first + CELL, modes.shape[1])):
+                fit = left + slope * (np.float32(column - first) + np.float32(0.5))
+                for axis in range(2):
+                    shading = total(fit * _mode_gradient(modes, axis, row, column))
+                    rest[axis, row, column] = gradients[axis, row, column] - shading
+
+
+@kernel
+def weighted_misfit(
+    image: np.ndarray, target: np.ndarray, weights: np.ndarray, out: tuple, rows: tuple
+) -> None:
+    """``weights * (target - gradient of image)``, into arrays shaped like the differences along x and y."""
+    across, down = out
+    for row in range(rows[0], rows[1]):
+        for column in range(across.shape[1]):
+            misfit = target[0, row, column] - (image[row, column + 1] - image[row, column])
+            across[row, column] = weights[0, row, column] * misfit
+        for column in range(down.shape[1] if row < len(down) else 0):
+            misfit = target[1, row, column] - (image[row + 1, column] - image[row, column])
+            down[row, column] = weights[1, row, column] * misfit

@@ -120,7 +120,6 @@ METHODS: dict[str, Estimator] = {
         scratch_bytes=lambda shape, dtype: _scratch_bytes(shape, dtype) + SCRATCH_BYTES,
         integrate=_integrate_refined,
         integrate_planes=lambda channels: channels + 26,
-        weighted=True,
     ),
     "retinex": dataclasses.replace(
         _MEDIAN,

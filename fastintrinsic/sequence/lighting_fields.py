@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from fastintrinsic.kernels.lit_gradients import grey_levels, highest_four, lit_gradients
+from fastintrinsic.kernels.lit_gradients import CLIPPED_WEIGHT, grey_levels, lit_gradients, weigh_by_light
 from fastintrinsic.ops.arrays import kernel_input
 from fastintrinsic.ops.domain import Domain
 from fastintrinsic.ops.transfer import full_scale
@@ -18,50 +18,36 @@ SCRATCH_BYTES = 2**24
 """The memory that `lighting_fields` takes beside its results."""
 
 _AVERAGED_FRAMES = 256  # More than these change the average by less than the shading that stays.
-_BLOCK_SAMPLES = 2**18
-_LIGHT_POWER = 4  # A sample in half the light has a sixteenth of the weight.
-_CLIPPED_WEIGHT = 0.01
-_LEAST_WEIGHT = 1e-8
+_BLOCK_SAMPLES = 2**17
 
 
 def _grey(block: np.ndarray, domain: Domain) -> tuple[np.ndarray, np.ndarray]:
-    """The mean level of the channels of ``(T, rows, columns, C)``, and where one is clipped: (T, pixels)."""
-    samples, limit = block.reshape(-1, block.shape[3]), CLIPPED * full_scale(block.dtype)
+    """The mean level of the channels of ``(T, rows, columns, C)``, and its weight: (T, pixels) each."""
+    samples, clipped = block.reshape(-1, block.shape[3]), int(CLIPPED * full_scale(block.dtype))
     if block.dtype.kind == "u" and block.itemsize <= 2:
         codes = kernel_input(samples, f"u{block.itemsize}")
-        grey, peak = np.empty(len(codes), np.float32), np.empty(len(codes), codes.dtype)
-        grey_levels(codes, domain.table(codes.dtype), grey, peak)
-        clipped = peak >= int(limit)
+        grey, weights = np.empty((2, len(codes)), np.float32)
+        grey_levels(codes, domain.table(codes.dtype), clipped, grey, weights)
     else:
-        grey = channel_mean(domain.levels(samples))
-        clipped = samples.max(axis=1) >= limit if block.dtype.kind in "ui" else np.zeros(len(grey), bool)
-    return grey.reshape(len(block), -1), clipped.reshape(len(block), -1)
+        grey, weights = channel_mean(domain.levels(samples)), np.ones(len(samples), np.float32)
+        if block.dtype.kind in "ui":
+            weights[samples.max(axis=1) >= clipped] = CLIPPED_WEIGHT
+    return grey.reshape(len(block), -1), weights.reshape(len(block), -1)
 
 
 def channel_mean(values: np.ndarray) -> np.ndarray:
+    """The mean along the last axis in float32, several times faster than NumPy's for so short an axis."""
     channels = np.moveaxis(values, -1, 0)
     return (sum(channels[1:], channels[0]) / len(channels)).astype(np.float32, copy=False)
-
-
-def _full_light(levels: np.ndarray) -> np.ndarray:
-    """The level of each pixel when fully lit: about its ninth decile, so that a highlight does not set it."""
-    highest = np.empty((4, levels.shape[1]), np.float32)
-    highest_four(levels, highest)
-    usual = highest[(len(levels) + 2) // 10]
-    return np.where(usual > -np.inf, usual, highest[0])
 
 
 def _reduce_block(block: np.ndarray, domain: Domain, edges: np.ndarray, light: np.ndarray) -> None:
     """Turn the medians in ``edges[:, 0]`` into lit gradients and their spreads, and fill ``light``."""
     rows, columns = block.shape[1:3]
-    levels, clipped = _grey(block, domain)
-    sample = spaced_sample(len(levels), LIGHT_FRAMES)
-    with np.errstate(invalid="ignore"):
-        shade = np.minimum(levels - _full_light(levels[sample]), 0)
-    shares = np.fmax(np.exp(shade[sample]), 0) * np.float32(255) + np.float32(0.5)
-    light[...] = shares.astype(np.uint8).T.reshape(rows, columns, -1)
-    weights = np.exp(np.maximum(_LIGHT_POWER * shade, math.log(_LEAST_WEIGHT), out=shade), out=shade)
-    weights[clipped] *= _CLIPPED_WEIGHT
+    levels, weights = _grey(block, domain)
+    shares = np.empty((light.shape[2], rows * columns), np.uint8)
+    weigh_by_light(levels, spaced_sample(len(levels), LIGHT_FRAMES), weights, shares)
+    light[...] = shares.T.reshape(light.shape)
     for along, step in zip(edges.reshape(2, 2, -1), (1, columns), strict=True):
         lit_gradients(levels, weights, step, along)
 

@@ -10,13 +10,16 @@ Edge arrays are ``(2, H, W)``: from each pixel to its right and lower neighbours
 
 import numpy as np
 
+from fastintrinsic.kernels.shading import weighted_misfit
 from fastintrinsic.ops.filters import separable_filter
 from fastintrinsic.ops.poisson import integrate_gradients
+from fastintrinsic.runtime.threads import spread
 from fastintrinsic.sequence.lighting_fields import channel_mean
 from fastintrinsic.sequence.sampling import spaced_sample
 from fastintrinsic.sequence.shading_fit import lighting_modes, unexplained
 
 _SURVEYED_EDGES = 20_000  # Enough for a covariance or a decile.
+_SETTLING_STEPS = 16
 _ROUNDS = 2  # The second fit knows from the first which edges are paint.
 
 _FLAT = 0.02
@@ -98,6 +101,40 @@ def _reflectance_gradients(
     return rest - creases
 
 
+def _settle(
+    start: np.ndarray,
+    target: np.ndarray,
+    weights: np.ndarray,
+    known: np.ndarray,
+    mask: np.ndarray | None,
+    threads: int,
+) -> np.ndarray:
+    """Move ``start`` toward the weighted least-squares fit to the ``known`` edges of ``target``.
+
+    A plain fit comes first. Each further step integrates the weighted misfit, with the coefficients of Chebyshev's
+    iteration of the fourth kind, which needs only that no weight exceeds 1. An exact solve takes five times as
+    long and is no nearer to the truth.
+    """
+    height, width = start.shape
+    misfit = np.empty((height, width - 1), np.float32), np.empty((height - 1, width), np.float32)
+
+    def pull(image: np.ndarray, factors: np.ndarray, within: np.ndarray | None) -> np.ndarray:
+        spread(
+            lambda *rows: weighted_misfit(image, target, factors, misfit, rows),
+            height,
+            threads,
+            grain=2**17 // width + 1,
+        )
+        return integrate_gradients(*misfit, within, threads=threads)
+
+    image, step = start + pull(start, known.astype(np.float32), mask), np.zeros_like(start)
+    for k in range(_SETTLING_STEPS):
+        step *= (2 * k - 1) / (2 * k + 3)
+        step += pull(image, weights, None) * ((8 * k + 4) / (2 * k + 3))
+        image += step
+    return image
+
+
 def refine(levels: np.ndarray, fields: tuple[np.ndarray, ...], mask: np.ndarray | None, threads: int) -> None:
     """Correct the brightness of the median's ``(H, W, C)`` log reflectance, in place.
 
@@ -109,14 +146,6 @@ def refine(levels: np.ndarray, fields: tuple[np.ndarray, ...], mask: np.ndarray 
         return
     spreads[~known] = 0
     target = _reflectance_gradients(fields, spreads, known, threads)
-    # Where the gradients do not fit together, strong and unsteady edges give way. Spread evenly, as by plain
-    # least squares, the misfit would be a halo.
-    weights = 1 / (1 + (spreads**2 + target**2) / _FLAT**2)
     grey = channel_mean(levels)
-    target[0, :, :-1] -= np.diff(grey, axis=1)
-    target[1, :-1] -= np.diff(grey, axis=0)
-    target[~known] = 0
-    correction = integrate_gradients(
-        target[0, :, :-1], target[1, :-1], mask, (weights[0, :, :-1], weights[1, :-1]), threads=threads
-    )
-    levels += correction[..., None]
+    weights = known / (1 + (spreads**2 + target**2) / _FLAT**2)
+    levels += (_settle(grey, target, weights, known, mask, threads) - grey)[..., None]

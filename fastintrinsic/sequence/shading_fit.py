@@ -6,11 +6,11 @@ import numpy as np
 
 from fastintrinsic.kernels import shading
 from fastintrinsic.kernels.shading import CELL, MODES
-from fastintrinsic.ops.arrays import kernel_input
 from fastintrinsic.ops.filters import separable_filter
 from fastintrinsic.runtime.threads import spread
 
 _GRAIN_CELLS = 512
+_PRODUCT_PIXELS = 1024  # A product this small stays in the cache, and BLAS starts no threads for it.
 _NEIGHBOURS = np.array([1, 2, 1]) / (4 * CELL)  # Along both axes: a weighted mean over 3×3 cells' pixels.
 
 
@@ -21,7 +21,7 @@ def lighting_modes(light: np.ndarray, surveyed: np.ndarray, threads: int) -> np.
     places share, are mostly left in the other components.
     """
     frames = light.shape[2]
-    pixels = kernel_input(light, np.uint8).reshape(-1, frames)
+    pixels = light.reshape(-1, frames)
     sample = pixels[surveyed].astype(np.float64)
     sums = sample.sum(axis=0)
     # Sums of whole numbers are exact, so the basis is the same however BLAS splits them.
@@ -31,9 +31,11 @@ def lighting_modes(light: np.ndarray, surveyed: np.ndarray, threads: int) -> np.
     basis[:, : leading.shape[1]] = leading / (255 * math.sqrt(frames))
 
     def project(start: int, stop: int) -> None:
-        shading.project(pixels[start:stop], basis, modes[start:stop])
+        for first in range(start, stop, _PRODUCT_PIXELS):
+            part = slice(first, first + _PRODUCT_PIXELS)
+            np.matmul(pixels[part].astype(np.float32), basis, out=modes[part])
 
-    spread(project, len(pixels), threads, grain=_GRAIN_CELLS * CELL**2)
+    spread(project, len(pixels), threads, grain=32 * _PRODUCT_PIXELS)
     return modes.reshape(*light.shape[:2], MODES)
 
 
