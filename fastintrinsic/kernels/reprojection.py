@@ -111,13 +111,6 @@ def _accumulate(scratch: Scratch, size: int, is_first: bool) -> None:
 
 
 @inline
-def _prefetch_tile(target: Target, corner: int, channels: int) -> None:
-    for row in range(TILE_ROWS):
-        for k in range(0, (TILE_COLUMNS + 1) * channels, 64 // target.values.itemsize):
-            prefetch(target.values, (corner + row * target.grid.width) * channels + k)
-
-
-@inline
 def _deliver_tile(
     scratch: Scratch, channels: int, target: Target, place: tuple[int, int, int], missed: bool
 ) -> int:
@@ -126,6 +119,8 @@ def _deliver_tile(
         outside = _outside(grid, top + row)
         first, last = max(left, outside), min(left + TILE_COLUMNS, grid.columns - outside)
         pixel = grid.origins[panel] + (top + row) * grid.width + first
+        for k in range(0, (TILE_COLUMNS + 1) * channels, 64 // target.values.itemsize):
+            prefetch(target.values, (pixel + TILE_COLUMNS) * channels + k)
         outcome |= deliver(
             scratch, row * TILE_COLUMNS + first - left, last - first, channels, target, pixel, missed
         )
@@ -157,9 +152,8 @@ def draw(source: Source, target: Target, rate: int, start: int, stop: int, scrat
                 carry(grid, panel, source.grid, knots, _KNOTS * TILE_COLUMNS)
                 smooth = _are_smooth(knots)
             for top in range(band_top, band_end, TILE_ROWS):
-                rows, corner = min(TILE_ROWS, grid.rows - top), grid.origins[panel] + top * grid.width + left
+                rows = min(TILE_ROWS, grid.rows - top)
                 count, missed = rows * TILE_COLUMNS, np.bool_(False)
-                _prefetch_tile(target, corner, channels)
                 if smooth:
                     _interpolate(knots, top - band_top, points)
                 for part in range(parts):

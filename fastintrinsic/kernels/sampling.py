@@ -268,7 +268,9 @@ def sample(
     for first in range(start, stop, RUN):
         count, run = min(RUN, stop - first), directions[3 * first :]
         for k in range(count):
-            points[0, k], points[1, k], points[2, k] = run[3 * k], run[3 * k + 1], run[3 * k + 2]
+            x, y, z = run[3 * k], run[3 * k + 1], run[3 * k + 2]
+            scale = np.float32(1) / (abs(x) + abs(y) + abs(z))  # Any length will do, and none gives NaN.
+            points[0, k], points[1, k], points[2, k] = x * scale, y * scale, z * scale
         _locate(source.grid, points, count)
         find_neighbours(source, scratch, count)
         missed = blend(source, scratch, count)

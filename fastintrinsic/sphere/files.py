@@ -67,7 +67,7 @@ def _has_blank_corners(image: np.ndarray, layout: str) -> bool:
 
 def _projection_by_shape(image: np.ndarray) -> str:
     height, width = image.shape[:2]
-    if abs(width - 2 * height) <= 2 and width != height:
+    if abs(width - 2 * height) <= min(2, height // 16):
         return "latlong"
     if width == height:
         return "angular"

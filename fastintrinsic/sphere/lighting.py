@@ -18,7 +18,7 @@ _MOST_NORMAL_RINGS = 128  # Irradiance is so smooth that larger maps of it are i
 _SEARCH_HEIGHT = 64
 _CANDIDATES = 16
 _SEARCH_BLUR = math.radians(3)
-_SMALLEST_RADIUS, _LARGEST_RADIUS = math.radians(8), math.radians(40)
+_SMALLEST_RADIUS, _LARGEST_RADIUS = math.radians(8), math.radians(50)
 _SKY_QUANTILE = 0.9  # Of a ring around the light, half of which may be ground.
 _ABOVE_SKY = 1.1
 _PIXELS_PER_PIECE = 2**18
@@ -103,24 +103,32 @@ def _level_around(grey: Raster, centre: np.ndarray, radius: float) -> float:
     return max(values.item(int(_SKY_QUANTILE * found)), 0.0) if found else 0.0
 
 
-def _light(grey: Raster) -> tuple[np.ndarray, np.ndarray, float]:
-    """The rough direction of the strongest light, the numbers of its pixels, and the level that they exceed."""
-    geometry, centre = grey.geometry, _brightest_direction(grey)
-    radius = max(_SMALLEST_RADIUS, 2.5 * math.pi / geometry.detail)
-    core = _level_around(grey, centre, _SEARCH_BLUR / 2)
-    while (sky := _level_around(grey, centre, radius)) > core / 2 and radius < _LARGEST_RADIUS:
-        # The circle is still on a wide light, unless the sky a little farther out is as bright.
-        if _level_around(grey, centre, min(4 * radius, _LARGEST_RADIUS)) > sky / 2:
+def _extent(grey: Raster, centre: np.ndarray, smallest: float) -> tuple[float, float]:
+    """The radius of a circle that clears the light, and the luminance of the sky on it."""
+    radius, core = smallest, _level_around(grey, centre, _SEARCH_BLUR / 2)
+    while (sky := _level_around(grey, centre, radius)) > core / 10 and radius < _LARGEST_RADIUS:
+        # The circle is still on a wide light, unless the sky far from it is nearly as bright.
+        if _level_around(grey, centre, _LARGEST_RADIUS) > sky / 4:
             break
         radius *= 1.5
-    threshold, values = _ABOVE_SKY * sky, grey.data.reshape(-1)
-    found = []
-    for start in range(0, len(values), _PIXELS_PER_PIECE):
-        pixels = geometry.keep_inside(
-            start + np.flatnonzero(values[start : start + _PIXELS_PER_PIECE] > threshold)
-        )
+    return radius, sky
+
+
+def _pixels_above(grey: Raster, threshold: float, centre: np.ndarray, radius: float) -> np.ndarray:
+    geometry, values, found = grey.geometry, grey.data.reshape(-1), []
+    first, last = geometry.pixel_span(centre, radius)
+    for start in range(first, last, _PIXELS_PER_PIECE):
+        piece = values[start : min(start + _PIXELS_PER_PIECE, last)]
+        pixels = geometry.keep_inside(start + np.flatnonzero(piece > threshold))
         found.append(pixels[geometry.directions_of(pixels) @ centre > math.cos(radius)])
-    return centre, np.concatenate(found), threshold
+    return np.concatenate(found)
+
+
+def _light(grey: Raster) -> tuple[np.ndarray, np.ndarray, float]:
+    """The rough direction of the strongest light, the numbers of its pixels, and the level that they exceed."""
+    centre, smallest = _brightest_direction(grey), max(_SMALLEST_RADIUS, 2.5 * math.pi / grey.geometry.detail)
+    radius, sky = _extent(grey, centre, smallest)
+    return centre, _pixels_above(grey, _ABOVE_SKY * sky, centre, radius), _ABOVE_SKY * sky
 
 
 def _grey(raster: Raster) -> Raster:

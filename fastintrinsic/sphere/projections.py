@@ -173,6 +173,14 @@ class Geometry:
         u, v = _centres(self.grid.columns)[columns], _centres(self.grid.rows)[rows]
         return np.stack(formulas.direction(self.grid, panels, u, v), axis=-1)
 
+    def pixel_span(self, centre: np.ndarray, radius: float) -> tuple[int, int]:
+        """A range of pixel numbers that holds every pixel within an angle of a unit vector."""
+        if not self.is_cylinder:
+            return 0, self.height * self.width
+        limits = -np.cos((math.acos(min(max(centre[2], -1), 1)) + np.array([-radius, radius])).clip(0, math.pi))
+        first, last = np.searchsorted(self.row_edges(), limits).tolist()
+        return max(first - 1, 0) * self.width, min(last + 1, self.height) * self.width
+
     def keep_inside(self, pixels: np.ndarray) -> np.ndarray:
         """Those of the numbered pixels that are inside the projection."""
         if formulas.is_disc(self.grid.kind):

@@ -88,7 +88,7 @@ def sample(raster: Raster, directions: np.ndarray, threads: int | None) -> np.nd
 
 @functools.lru_cache(maxsize=16)
 def _survey(size: int) -> np.ndarray:
-    return (_SURVEY[: size // 8 + 1] * size).astype(np.intp)
+    return (_SURVEY[: size // 8 + 16] * size).astype(np.intp)
 
 
 def _highlight_ceiling(raster: Raster) -> float:
@@ -96,16 +96,14 @@ def _highlight_ceiling(raster: Raster) -> float:
     picks = _survey(raster.data.size)
     levels = np.abs(raster.data.take(picks))
     if raster.mask is not None:
-        levels[~raster.mask.take(picks // raster.channels)] = 0
+        levels[~raster.mask.take(picks // raster.channels)] = np.nan
     levels.sort()
     lit, finite = levels.searchsorted(np.array([np.finfo(levels.dtype).tiny, np.inf], levels.dtype)).tolist()
     share = min(max(_HIGHLIGHT_SHARE, _FEW_HIGHLIGHTS / raster.geometry.pixel_count), 0.25)
-    rank = finite - math.ceil(share * len(picks)) - 1
-    return (
-        max(_HEADROOM * levels.item(rank), _HIGHLIGHT_CONTRAST * levels.item((lit + finite) // 2))
-        if rank >= lit
-        else 0.0
-    )
+    rank = max(finite - math.ceil(share * finite) - 1, 0)
+    if not lit <= rank < finite:
+        return 0.0
+    return max(_HEADROOM * levels.item(rank), _HIGHLIGHT_CONTRAST * levels.item((lit + finite) // 2))
 
 
 def _highlights(source: Source, geometry: Geometry, threads: int | None) -> np.ndarray:

@@ -190,10 +190,14 @@ def illumination_statistics(
     workers, maps = thread_count(threads), _as_collection(maps)
     saved_at = None if checkpoint is None else Path(checkpoint)
     jobs: Iterable[_Job] = _jobs(maps, projection)
-    pooled = count = None
-    if saved_at or isinstance(maps, list | tuple):  # Other collections may load each map as it is asked for.
-        pooled, jobs = _resume(saved_at, _files_only(jobs)) if saved_at else (None, list(jobs))
-        count = len(jobs)
+    pooled, order = None, {}
+    if saved_at:
+        jobs = _files_only(jobs)
+        order = {job.name: index for index, job in enumerate(jobs)}
+        pooled, jobs = _resume(saved_at, jobs)
+    elif isinstance(maps, list | tuple):  # Other collections may load each map as it is asked for.
+        jobs = list(jobs)
+    count = len(jobs) if isinstance(jobs, list) else None
     alone = count == 1 and scheduler is None
     jobs = (
         job._replace(with_thumbnail=index < MOST_THUMBNAILS, threads=workers if alone else 1)
@@ -202,5 +206,7 @@ def illumination_statistics(
     outcomes = map_jobs(_measure, jobs, scheduler=scheduler, threads=1 if alone else workers)
     with progress_bar("measuring", count, "maps", progress) as advance:
         result = _pool((advance(1) or outcome for outcome in outcomes), pooled, saved_at)
+    if order:
+        result.maps.sort(key=lambda one: order[one.name])
     _warn(result)
     return result
