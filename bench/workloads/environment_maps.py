@@ -89,7 +89,7 @@ _CONVERSIONS = [
     ],
     large=[_case("latlong", "cube", 3238, threads=threads) for threads in (1, 2)],
 )
-def reproject(source, target, height, method="area", channels=3, dtype=np.float32, threads=1):
+def reproject(source, target, height, method="bilinear", channels=3, dtype=np.float32, threads=1):
     """``"area"`` filters where OpenCV only samples, so the two are compared as logarithms, and loosely."""
     cv2.setNumThreads(threads)
     env = fi.EnvironmentMap(synthetic_sky(height, channels, dtype, sun=5e4 * (height > 100)), "latlong").to(
@@ -115,7 +115,12 @@ def reproject(source, target, height, method="area", channels=3, dtype=np.float3
     peers = [Peer("OpenCV remap, NumPy maps", theirs, *((3, 10) if height > 100 else (1, None)))]
     if threads > 1:
         peers.append(
-            Peer("one thread", lambda: env.to(target, size, layout=layout, threads=1).data, 1.7, 1.9)
+            Peer(
+                "one thread",
+                lambda: env.to(target, size, layout=layout, method=method, threads=1).data,
+                1.7,
+                1.9,
+            )
         )
     return Race(ours, peers, agree)
 

@@ -20,9 +20,13 @@ _COMPARED = "intensity", "derivative", "vertical_derivative", "adjacent", "sum_a
 def _agree(ours, theirs):
     summary = ours.maps[0].summary()
     illumination.assert_agrees(summary, {name: theirs[name] for name in _COMPARED}, 0.02)
-    illumination.assert_agrees(summary["wavelets"]["haar"]["marginals"], theirs["wavelets"]["haar"]["marginals"], 0.05)
+    illumination.assert_agrees(
+        summary["wavelets"]["haar"]["marginals"], theirs["wavelets"]["haar"]["marginals"], 0.05
+    )
     for name in ("log", "linear"):
-        np.testing.assert_allclose(summary["spectra"][name]["slope"], theirs["spectra"][name]["slope"], atol=0.01)
+        np.testing.assert_allclose(
+            summary["spectra"][name]["slope"], theirs["spectra"][name]["slope"], atol=0.01
+        )
 
 
 @workload(tiny=[{"height": 128}], usual=[{"height": 512}, {"height": 1024}], large=[{"height": 2048}])
@@ -53,10 +57,16 @@ def illumination_statistics_memory(maps):
     """The whole process's peak, from importing to writing ``stats.json``."""
     with tempfile.TemporaryDirectory() as folder:
         _write_maps(folder, maps)
-        job = "import fastintrinsic as fi\nfi.illumination_statistics([f'{0}/{{k}}.hdr' for k in range({1})]).save('{0}/s.json')"
+        job = """
+import fastintrinsic as fi
+fi.illumination_statistics([f"{0}/{{k}}.hdr" for k in range({1})]).save("{0}/stats.json")
+"""
         in_new_process("", job.format(folder, 1))
         (_, few), (seconds, many) = (in_new_process("", job.format(folder, count)) for count in (10, maps))
-    return [Figure("peak memory", many / few, "× that of 10 maps", at_most=1.15), Figure("rate", maps / seconds, "maps/s")]
+    return [
+        Figure("peak memory", many / few, "× that of 10 maps", at_most=1.15),
+        Figure("rate", maps / seconds, "maps/s"),
+    ]
 
 
 @workload(usual=[{"maps": 1}])

@@ -45,6 +45,13 @@ def _outside(grid: Grid, row: int) -> int:
 
 
 @inline
+def _clear_corners(target: Target, row: int, channels: int) -> None:
+    size, values = target.grid.width * channels, target.values
+    for k in range(np.uint64(_outside(target.grid, row) * channels)):
+        values[np.uint64(row * size) + k] = values[np.uint64((row + 1) * size - 1) - k] = 0
+
+
+@inline
 def _lay_out(grid: Grid, row: float, column: float, reach: float, points: np.ndarray, line: int) -> None:
     """Put the ``(u, v)`` of one row of a tile in ``points``. Columns beyond ``reach`` go mid-row, clear of seams."""
     for k in range(0, TILE_COLUMNS, lanes(points)):
@@ -119,7 +126,7 @@ def _deliver_tile(
         outside = _outside(grid, top + row)
         first, last = max(left, outside), min(left + TILE_COLUMNS, grid.columns - outside)
         pixel = grid.origins[panel] + (top + row) * grid.width + first
-        for k in range(0, (TILE_COLUMNS + 1) * channels, 64 // target.values.itemsize):
+        for k in range(0, (TILE_COLUMNS + 1) * channels, lanes(target.values)):
             prefetch(target.values, (pixel + TILE_COLUMNS) * channels + k)
         outcome |= deliver(
             scratch, row * TILE_COLUMNS + first - left, last - first, channels, target, pixel, missed
@@ -143,6 +150,8 @@ def draw(source: Source, target: Target, rate: int, start: int, stop: int, scrat
     for band in range(start, stop):
         panel, band_top = band // bands, band % bands * BAND
         band_end = min(band_top + BAND, grid.rows)
+        for row in range(band_top, band_end if is_disc(grid.kind) else 0):
+            _clear_corners(target, row, channels)
         outside = _outside(grid, min(max(grid.rows // 2, band_top), band_end - 1))  # Of its widest row.
         for left in range(outside, grid.columns - outside, TILE_COLUMNS):
             smooth = rate == 1 and grid.rows >= _FEWEST_SMOOTH_ROWS

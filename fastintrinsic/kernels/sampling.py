@@ -1,8 +1,8 @@
 """Bilinear sampling of a map along any directions, across its seams and around its masked pixels.
 
 Points are taken a short run at a time, so that they stay in the first cache and no coordinate map is ever
-stored. `_locate` and `find_neighbours` turn directions into pixels, with one point per vector lane, and start
-to fetch them. A loop without branches then blends every point as if it lay well inside the map. The few that do not,
+stored. `_locate` and `find_neighbours` turn directions into pixels, with one point per vector lane. `blend`
+then treats every point as if it lay well inside the map, in a loop without branches. The few that do not,
 beside a seam, a rim or a masked pixel, are blended again on a careful scalar path.
 """
 
@@ -133,7 +133,7 @@ def _blend_carefully(source: Source, points: np.ndarray, k: int, samples: np.nda
 @subkernel
 def find_neighbours(source: Source, scratch: Scratch, count: int) -> bool:
     """Note the top left neighbour of each located point, and say whether any point needs care."""
-    grid, points, pixels, channels = source.grid, scratch.points, scratch.pixels, source.channels
+    grid, points, pixels = source.grid, scratch.points, scratch.pixels
     middle, any_doubts = 0.5 * (grid.rows - 2), np.uint64(0)
     safe_radius = max(0.5 * grid.rows - 0.75, 0.0)  # Within it, all four neighbours are on the disc.
     for k in range(0, count, WIDE):
@@ -151,10 +151,6 @@ def find_neighbours(source: Source, scratch: Scratch, count: int) -> bool:
         store(pixels, (0, k), select(inner, pixel, 0))
         scratch.doubts[k // WIDE] = doubts = mask_bits(~inner)
         any_doubts |= doubts
-        # Neighbouring points share cache lines, so every third one asks for nearly all of them.
-        for point in range(WIDE // 3):
-            neighbour = pixels[0, np.uint64(k + k // WIDE % 3 + 3 * point)]
-            prefetch(source.values, (neighbour + grid.width + 1) * channels)
     return any_doubts != 0
 
 

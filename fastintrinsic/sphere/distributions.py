@@ -75,7 +75,7 @@ class Spectrum(Means):
         """Of log power against log degree, over `SLOPE_DEGREES` or as far as the maps reach."""
         low, high = SLOPE_DEGREES
         known = int(np.cumprod(self.counts[low : high + 1] > 0).sum())
-        return sh_slope(np.nan_to_num(self.power), (low, low + known - 1)) if known > 1 else np.nan
+        return float(sh_slope(np.nan_to_num(self.power), (low, low + known - 1))) if known > 1 else np.nan
 
     def summary(self) -> Any:
         """The slope and the power, ready for JSON."""

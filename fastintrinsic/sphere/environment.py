@@ -37,12 +37,10 @@ def rotation_matrix(rotation: Any) -> np.ndarray:
 
 def _geometry(data: np.ndarray, projection: str, layout: str | None) -> Geometry:
     height, width = data.shape[:2]
-    if projection != "cube" or layout is not None:
+    if projection != "cube" or layout is not None or not layouts_of_shape(height, width):
         return geometry_of(projection, height, width, layout)
     # Two layouts share the 1×6 shape, and only in the right one do the faces meet at their edges.
-    choices = [
-        geometry_of(projection, height, width, name) for name in layouts_of_shape(height, width) or [None]
-    ]
+    choices = [geometry_of(projection, height, width, name) for name in layouts_of_shape(height, width)]
     return choices[0] if len(choices) == 1 else min(choices, key=lambda choice: choice.seam_mismatch(data))
 
 
@@ -91,7 +89,7 @@ class EnvironmentMap(Viewable):
         transfer = resolve_transfer(transfer, data.dtype)
         if transfer != "linear" or data.dtype.kind != "f":
             data = to_linear(data, transfer)
-        data = np.require(data, working_dtype(data.dtype), "CA")
+        data = np.require(data, working_dtype(data.dtype), ["C", "A"])
         self._raster = Raster(data, _geometry(data, projection, layout), mask)
 
     @classmethod

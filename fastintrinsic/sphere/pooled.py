@@ -112,7 +112,7 @@ class IlluminationStatistics(Distributions, Viewable):
 
     def save(self, path: str | os.PathLike) -> None:
         """Write everything as JSON, with one line for each map."""
-        head = {"format_version": FORMAT_VERSION, "map_count": len(self.maps)}
+        head: dict[str, Any] = {"format_version": FORMAT_VERSION, "map_count": len(self.maps)}
         head |= {"skipped": [one._asdict() for one in self.skipped], "elevations": ELEVATIONS.tolist()}
         with atomic_path(path) as temporary, temporary.open("w") as file:
             file.write("{\n")
@@ -140,5 +140,5 @@ class IlluminationStatistics(Distributions, Viewable):
             return cls(**cls._parts_from(state), maps=state["maps"], skipped=skipped)
         except (ValueError, KeyError, TypeError, IndexError) as error:
             raise InputError(
-                f"{path} is no stats.json that this release reads ({error}): measure again"
+                f"{path} is no stats.json that this release reads ({error}): remove it and measure again"
             ) from error

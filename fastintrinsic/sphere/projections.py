@@ -72,7 +72,7 @@ def moved_along(directions: np.ndarray, right: float, down: float) -> np.ndarray
 
 
 def _frame(axes: str) -> np.ndarray:
-    return np.array([np.eye(3)["xyz".index(axis)] * int(f"{sign}1") for sign, axis in axes.split()])
+    return np.array([np.eye(3)["xyz".index(axis[1])] * int(f"{axis[0]}1") for axis in axes.split()])
 
 
 def _centres(count: int, margin: int = 0) -> np.ndarray:
@@ -110,7 +110,7 @@ class Geometry:
     def grid(self) -> Grid:
         """The form that formulas and kernels take."""
         kind, frame, _ = PROJECTIONS[self.projection]
-        cells = CUBE_LAYOUTS[self.layout] if self.layout else [[frame]]
+        cells: list[list] = CUBE_LAYOUTS[self.layout] if self.layout else [[frame]]
         rows, columns = self.height // len(cells), self.width // len(cells[0])
         panels = [
             (_frame(axes), down * rows * self.width + right * columns)
@@ -177,7 +177,9 @@ class Geometry:
         """A range of pixel numbers that holds every pixel within an angle of a unit vector."""
         if not self.is_cylinder:
             return 0, self.height * self.width
-        limits = -np.cos((math.acos(min(max(centre[2], -1), 1)) + np.array([-radius, radius])).clip(0, math.pi))
+        limits = -np.cos(
+            (math.acos(min(max(centre[2], -1), 1)) + np.array([-radius, radius])).clip(0, math.pi)
+        )
         first, last = np.searchsorted(self.row_edges(), limits).tolist()
         return max(first - 1, 0) * self.width, min(last + 1, self.height) * self.width
 

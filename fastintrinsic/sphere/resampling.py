@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from fastintrinsic.kernels import sampling
 from fastintrinsic.kernels.highlights import find_highlights, splat_highlights
@@ -33,22 +34,24 @@ _SMALLEST_STOPOVER = 64
 _per_thread = threading.local()
 
 
+def _aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    buffer = aligned_empty(shape, dtype)
+    buffer.fill(0)
+    return buffer
+
+
 def _scratch(dtype: np.dtype) -> Scratch:
     """The calling thread's buffers, which are kept because a tiny map takes less time than making them."""
     kept = vars(_per_thread)
-    if dtype not in kept:
-        forms = [
-            ((8, RUN), "f4"),
-            ((2, RUN), "i4"),
-            ((3, 4 * RUN), dtype),
-            ((4 * RUN,), "f8"),
-            ((RUN // WIDE,), "u8"),
-        ]
-        buffers = [aligned_empty(*form) for form in forms]
-        for buffer in buffers:
-            buffer.fill(0)
-        kept[dtype] = Scratch(*buffers)
-    return kept[dtype]
+    if dtype.char not in kept:
+        kept[dtype.char] = Scratch(
+            points=_aligned_zeros((8, RUN), np.float32),
+            pixels=_aligned_zeros((2, RUN), np.int32),
+            samples=_aligned_zeros((3, 4 * RUN), dtype),
+            sums=_aligned_zeros((4 * RUN,), np.float64),
+            doubts=np.zeros(RUN // WIDE, np.uint64),
+        )
+    return kept[dtype.char]
 
 
 def _source(raster: Raster, ceiling: float = math.inf) -> Source:
@@ -150,7 +153,9 @@ def _resample(
         if data is not None:
             return Raster(data, geometry, None)
     shape, grid = (geometry.height, geometry.width), geometry.grid
-    allocate = np.empty if geometry.pixel_count == math.prod(shape) else np.zeros
+    allocate = (
+        np.zeros if geometry.layout and geometry.pixel_count < math.prod(shape) else np.empty
+    )  # A cross has empty cells.
     data, gaps = allocate(shape + raster.data.shape[2:], raster.data.dtype), np.zeros(shape, bool)
     if rotation is not None:
         grid = grid._replace(frames=(grid.frames @ rotation).astype(np.float32))

@@ -49,7 +49,7 @@ def _measure(job: _Job) -> IlluminationStatistics | Skipped:
             env, assumption = environment_of(job.source, job.projection)
         grey, pixels = usable_luminance(env)
         distributions, mean = measure(grey, job.threads)
-    except (InputError, OSError) as error:
+    except (InputError, OSError, MemoryError) as error:
         return Skipped(job.name, str(error).removeprefix(f"{job.source}: " if job.fingerprint else ""))
     facts = {
         "projection": env.projection,

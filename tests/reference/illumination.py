@@ -48,8 +48,10 @@ def fit(counts, width):
 
     def cost(logs):
         alpha, scale = np.exp(logs)
-        shares = -np.diff(special.gammaincc(1 / alpha, (edges / scale) ** alpha))
-        return -folded @ np.log(np.maximum(shares, 1e-300)) / folded.sum()
+        powers = (edges / scale) ** alpha
+        shares = -np.diff(special.gammaincc(1 / alpha, powers))
+        logs = np.where(shares > 1e-290, np.log(np.maximum(shares, 1e-300)), -powers[1:])  # Far in the tail.
+        return -folded @ logs / folded.sum()
 
     start = [np.log(0.8), np.log(folded @ edges[1:] / folded.sum() / 2)]
     alpha, scale = np.exp(optimize.minimize(cost, start, method="L-BFGS-B", bounds=[(-3, 2), (-25, 5)]).x)
@@ -57,7 +59,10 @@ def fit(counts, width):
 
 
 def marginal(values, width=1 / 256):
-    return moments(values) | fit(np.histogram(values, 4097, (-2048.5 * width, 2048.5 * width))[0], width)
+    return moments(values) | fit(
+        np.histogram(values, 4097, (-2048.5 * width, 2048.5 * width))[0],
+        width,
+    )
 
 
 def joint(x, y, bins, ranges):
@@ -110,7 +115,10 @@ def wavelet_statistics(plane, wavelet):
         counts = joint(x, y, (65, 65), [(-65 / 32, 65 / 32), (-65 / 32 * stretch, 65 / 32 * stretch)])
         sections = {"x": fit(counts[:, 32], 1 / 16), "y": fit(counts[32], stretch / 16)}
         joints[name] = information(counts) | {"sections": sections}
-    marginals = [{name: marginal(band, 2**depth / 256) for name, band in level.items()} for depth, level in enumerate(levels)]
+    marginals = [
+        {name: marginal(band, 2**depth / 256) for name, band in level.items()}
+        for depth, level in enumerate(levels)
+    ]
     return {"marginals": marginals, "joints": joints}
 
 
@@ -119,14 +127,20 @@ def statistics(rgb, wavelets=tuple(WAVELETS)):
     luminance = rgb @ np.float32([0.2126, 0.7152, 0.0722])
     if len(luminance) > 768:
         luminance = luminance.reshape(512, len(luminance) // 512, 1024, -1).mean(axis=(1, 3))
-    theta, phi = np.arccos(1 - (np.arange(512)[:, None] + 0.5) / 256), np.pi - (np.arange(1024) + 0.5) * np.pi / 512
+    theta, phi = (
+        np.arccos(1 - (np.arange(512)[:, None] + 0.5) / 256),
+        np.pi - (np.arange(1024) + 0.5) * np.pi / 512,
+    )
     plane = np.log(sample(luminance, theta, phi))
     mean = float(plane.mean(dtype=np.float64))
     plane -= mean
     right = np.log(sample(luminance, theta, phi - STEP / np.sin(theta))) - mean
     below = np.log(sample(luminance, theta + STEP, phi)) - mean
     degrees = np.degrees(theta[:, 0])
-    bands = {f"{low}..{low + 30}": plane[(90 - degrees > low) & (90 - degrees < low + 30)] for low in range(-90, 90, 30)}
+    bands = {
+        f"{low}..{low + 30}": plane[(90 - degrees > low) & (90 - degrees < low + 30)]
+        for low in range(-90, 90, 30)
+    }
     counts = {name: np.histogram(band, 1024, (-16, 16))[0] for name, band in bands.items()}
     linear, lmax = luminance * np.float32(np.exp(-mean)), min(256, len(luminance) - 1)
     images = {"log": np.log(linear), "linear": linear, "clipped": without_sun(linear)}
@@ -138,7 +152,9 @@ def statistics(rgb, wavelets=tuple(WAVELETS)):
         "derivative": marginal(right - plane),
         "vertical_derivative": marginal(below - plane),
         "adjacent": information(joint(plane, right, (256, 256), [(-8, 12)] * 2)),
-        "sum_and_difference": information(joint(right + plane, right - plane, (128, 257), [(-16, 24), (-257 / 64, 257 / 64)])),
+        "sum_and_difference": information(
+            joint(right + plane, right - plane, (128, 257), [(-16, 24), (-257 / 64, 257 / 64)])
+        ),
         "spectra": {name: spectrum(image, lmax) for name, image in images.items()},
         "wavelets": {name: wavelet_statistics(plane, WAVELETS[name]) for name in wavelets},
     }

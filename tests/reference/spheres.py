@@ -20,13 +20,17 @@ def _centres(rows, columns):
 
 
 def polar(theta, phi):
-    return np.stack(np.broadcast_arrays(np.sin(theta) * np.cos(phi), np.sin(theta) * np.sin(phi), np.cos(theta)), -1)
+    return np.stack(
+        np.broadcast_arrays(np.sin(theta) * np.cos(phi), np.sin(theta) * np.sin(phi), np.cos(theta)), -1
+    )
 
 
 def cube_faces(side):
     faces = {}
     for name, face in _OPENGL.items():
-        vectors = np.stack(np.broadcast_arrays(*face(*_centres(side, side))), -1) @ np.array([RIGHT, UP, FORWARD])
+        vectors = np.stack(np.broadcast_arrays(*face(*_centres(side, side))), -1) @ np.array(
+            [RIGHT, UP, FORWARD]
+        )
         faces[name] = vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)
     return faces
 

@@ -73,18 +73,27 @@ def test_sampling_along_axes_corners_and_no_direction(projection):
     missing = ~along.any(axis=1) | ((projection == "fisheye") & (along[:, 2] < 0))
     assert np.isnan(values[missing]).all()
     known = ~missing & ((projection != "fisheye") | (along[:, 2] > 0))
-    assert np.einsum("ij,ij->i", values[known], along[known] / np.linalg.norm(along[known], axis=1)[:, None]).min() > 0.93
+    assert (
+        np.einsum(
+            "ij,ij->i", values[known], along[known] / np.linalg.norm(along[known], axis=1)[:, None]
+        ).min()
+        > 0.93
+    )
     assert np.isnan(coloured_by_direction(projection, 4).sample([[np.nan, 0, 1], [np.inf, 0, 0]])).all()
 
 
 @given(projections, projections, st.integers(6, 150), st.integers(4, 150), st.floats(0, 1), st.booleans())
 def test_a_one_pixel_sun_keeps_its_energy(source, target, height, new_height, place, turned):
     directions = truth(source, height)
-    allowed = np.argwhere(directions.any(axis=-1) & (directions[..., 2] > (0.7 if "fisheye" in (source, target) else -2)))
+    allowed = np.argwhere(
+        directions.any(axis=-1) & (directions[..., 2] > (0.7 if "fisheye" in (source, target) else -2))
+    )
     data = np.zeros(directions.shape, np.float32)
     data[*allowed[int(place * (len(allowed) - 1))]] = 3e5, 2e5, 1e5
     env = fi.EnvironmentMap(data, source)
-    converted = env.to(target, new_height, rotation=TILT if turned and "fisheye" not in (source, target) else None)
+    converted = env.to(
+        target, new_height, rotation=TILT if turned and "fisheye" not in (source, target) else None
+    )
     assert converted.data.min() >= 0
     np.testing.assert_allclose(energy(converted), energy(env), rtol=1e-3)
 
@@ -134,12 +143,16 @@ def test_faces_are_opengls_and_unmirrored():
         np.testing.assert_allclose(faces[name], expected, atol=0.01)
         right, down = faces[name][8, -1] - faces[name][8, 0], faces[name][-1, 8] - faces[name][0, 8]
         assert np.cross(right, down) @ faces[name][8, 8] > 0
-    np.testing.assert_allclose(fi.EnvironmentMap.from_faces(faces).to("latlong", 16).data, truth("latlong", 16), atol=0.03)
+    np.testing.assert_allclose(
+        fi.EnvironmentMap.from_faces(faces).to("latlong", 16).data, truth("latlong", 16), atol=0.03
+    )
 
 
 @pytest.mark.parametrize("caption", [1e6, np.nan])
 def test_a_caption_in_the_corner_of_a_disc_is_ignored(caption):
-    env = fi.EnvironmentMap(np.where(truth("angular", 50).any(axis=-1), 1, caption).astype(np.float32), "angular")
+    env = fi.EnvironmentMap(
+        np.where(truth("angular", 50).any(axis=-1), 1, caption).astype(np.float32), "angular"
+    )
     for converted in (env.to("latlong", 80), env.to("cube", 5), env.to("angular")):
         assert converted.mask is None
         np.testing.assert_allclose(converted.data[converted.valid()], 1, rtol=1e-6)
@@ -165,8 +178,14 @@ def test_flawed_and_masked_pixels_are_left_out(target, flaw):
 def test_memory_layouts_give_the_same_result_and_stay_unchanged(rng, layout):
     data = rng.lognormal(0, 3, (12, 24, 3)).astype(np.float32)
     awkward = LAYOUTS[layout](data)
-    for operation in (lambda env: env.to("angular"), lambda env: env.to("latlong", 5), fi.EnvironmentMap.clip_sun):
-        np.testing.assert_array_equal(operation(fi.EnvironmentMap(awkward)).data, operation(fi.EnvironmentMap(data)).data)
+    for operation in (
+        lambda env: env.to("angular"),
+        lambda env: env.to("latlong", 5),
+        fi.EnvironmentMap.clip_sun,
+    ):
+        np.testing.assert_array_equal(
+            operation(fi.EnvironmentMap(awkward)).data, operation(fi.EnvironmentMap(data)).data
+        )
     np.testing.assert_array_equal(awkward, data)
 
 

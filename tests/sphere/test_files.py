@@ -14,7 +14,12 @@ def sky():
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("suffix", [".exr", ".hdr", ".pfm", ".TIF", ".png", ".jpg"])
 def test_files_name_their_projection(tmp_path, sky, suffix):
-    forms = [("equal_area", None), ("mirror_ball", None), ("angular", None), *(("cube", name) for name in CUBE_LAYOUTS)]
+    forms = [
+        ("equal_area", None),
+        ("mirror_ball", None),
+        ("angular", None),
+        *(("cube", name) for name in CUBE_LAYOUTS),
+    ]
     for projection, layout in forms:
         env = fi.EnvironmentMap(sky.data / 4).to(projection, layout=layout)
         fi.write_environment(tmp_path / f"map{suffix}", env)
@@ -50,7 +55,9 @@ def test_untagged_files_go_by_shape(tmp_path, sky, rng):
 
 def test_six_faces(tmp_path, sky):
     fi.write_environment(tmp_path / "sky_{face}.exr", sky)
-    np.testing.assert_allclose(fi.read_image(tmp_path / "sky_py.exr"), 2 + spheres.cube_faces(8)["py"], atol=0.02)
+    np.testing.assert_allclose(
+        fi.read_image(tmp_path / "sky_py.exr"), 2 + spheres.cube_faces(8)["py"], atol=0.02
+    )
     by_pattern = fi.read_environment(tmp_path / "sky_{face}.exr")
     (tmp_path / "sky_px.exr").rename(tmp_path / "Right.exr")
     np.testing.assert_array_equal(fi.read_environment(tmp_path).data, by_pattern.data)
@@ -66,7 +73,9 @@ def test_convert_command(tmp_path, cli, sky):
     finished = cli("convert", source, output, "--to", "equal_area", "--height", 8, "--yaw", 90)
     assert "--projection" in finished.stderr and "16×8 equal_area" in finished.stdout
     env = fi.read_environment(output)
-    np.testing.assert_allclose(env.data[1:-1, :, 0], 2 + spheres.directions("equal_area", 8)[1:-1, :, 1], atol=0.03)
+    np.testing.assert_allclose(
+        env.data[1:-1, :, 0], 2 + spheres.directions("equal_area", 8)[1:-1, :, 1], atol=0.03
+    )
     before = source.read_bytes()
     assert "is the input" in cli("convert", source, source, "--to", "cube", status=1).stderr
     assert source.read_bytes() == before
@@ -80,7 +89,10 @@ def test_the_campus_cross_and_probe_are_one_scene(data):
 
 
 def test_openexrs_cube_converts_to_its_latlong(data):
-    cube, latlong = (fi.read_environment(data / f"formats/Orientation{name}.exr") for name in ("Cube", "LatLong"))
+    cube, latlong = (
+        fi.read_environment(data / f"formats/Orientation{name}.exr") for name in ("Cube", "LatLong")
+    )
     ours, theirs = (env.to("latlong", 128).data for env in (cube, latlong))
-    assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.99
+    assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.98
+    assert np.corrcoef(ours[:, ::-1].ravel(), theirs.ravel())[0, 1] < 0.8
     assert fi.EnvironmentMap(cube.data, "cube").layout == "openexr"

@@ -60,7 +60,9 @@ def test_spectral_slopes(rng, slope):
     log = harmonics.ducc_synthesis(table, 128, 256)
     sky = np.exp(log / log.std() * 0.3)
     mask = spheres.directions("latlong", 128)[..., 2] > -0.4
-    whole, partial = (fi.illumination_statistics(fi.EnvironmentMap(sky, mask=m)).spectra["log"] for m in (None, mask))
+    whole, partial = (
+        fi.illumination_statistics(fi.EnvironmentMap(sky, mask=m)).spectra["log"] for m in (None, mask)
+    )
     assert whole.slope == pytest.approx(slope, abs=0.15) and partial.slope == pytest.approx(slope, abs=0.25)
     assert np.isnan(whole.power[128:]).all()
 
@@ -91,12 +93,18 @@ def test_flat_tiny_and_low_range_maps_are_reported(tmp_path):
 def test_parts_merge_into_the_whole_on_any_threads(tmp_path):
     skies = [textured(seed) ** (seed + 1) for seed in range(3)]
     whole = fi.illumination_statistics(iter(skies), threads=2)
-    first, rest = fi.illumination_statistics(skies[0]), fi.illumination_statistics(np.stack(skies[1:]), threads=1)
+    first, rest = (
+        fi.illumination_statistics(skies[0]),
+        fi.illumination_statistics(np.stack(skies[1:]), threads=1),
+    )
     assert first.intensity.std < whole.intensity.std < rest.intensity.std
     first.save(tmp_path / "first.json")
     merged = fi.IlluminationStatistics.load(tmp_path / "first.json").merge(rest)
     np.testing.assert_array_equal(merged.adjacent.counts, whole.adjacent.counts)
-    np.testing.assert_array_equal(merged.wavelets["qmf8"].marginals[2]["diagonal"].counts, whole.wavelets["qmf8"].marginals[2]["diagonal"].counts)
+    np.testing.assert_array_equal(
+        merged.wavelets["qmf8"].marginals[2]["diagonal"].counts,
+        whole.wavelets["qmf8"].marginals[2]["diagonal"].counts,
+    )
     np.testing.assert_allclose(merged.spectra["linear"].power, whole.spectra["linear"].power)
     assert merged.derivative.kurtosis == pytest.approx(whole.derivative.kurtosis)
     assert [one.summary() for one in merged.maps] == [one.summary() for one in whole.maps]
@@ -108,7 +116,12 @@ def test_unreadable_maps_are_named_and_skipped(files, tmp_path):
     with pytest.warns(UserWarning, match="skipped") as caught:
         stats = fi.illumination_statistics([files[0].parent, tmp_path / "absent.hdr", np.zeros((4, 8)), None])
     assert [one.name for one in stats.maps] == [str(path) for path in files[1:]]
-    assert [one.name for one in stats.skipped] == [str(files[0]), str(tmp_path / "absent.hdr"), "map 2", "map 3"]
+    assert [one.name for one in stats.skipped] == [
+        str(files[0]),
+        str(tmp_path / "absent.hdr"),
+        "map 2",
+        "map 3",
+    ]
     assert len(caught) == 4
     for maps, message in ((files[0], "sky0"), ([], "empty"), (3, "give paths")):
         with pytest.raises(fi.InputError, match=message):
@@ -117,7 +130,9 @@ def test_unreadable_maps_are_named_and_skipped(files, tmp_path):
 
 def test_a_second_run_skips_finished_maps_unless_one_changed(files, tmp_path, monkeypatch):
     read, load = [], statistics.load_environment
-    monkeypatch.setattr(statistics, "load_environment", lambda path, *rest: read.append(path) or load(path, *rest))
+    monkeypatch.setattr(
+        statistics, "load_environment", lambda path, *rest: read.append(path) or load(path, *rest)
+    )
 
     def run(paths):
         read.clear()
@@ -134,7 +149,13 @@ def test_a_second_run_skips_finished_maps_unless_one_changed(files, tmp_path, mo
 
 def test_a_cluster_gives_the_same_result(files):
     distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 1, "processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 1,
+        "processes": False,
+        "protocol": "tcp",
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     with distributed.LocalCluster(**options) as cluster:
         remote = fi.illumination_statistics(files, scheduler=cluster.scheduler_address)
     assert remote.summary() == fi.illumination_statistics(files).summary()
@@ -154,7 +175,9 @@ def test_stats_command(files, tmp_path, cli):
 def test_the_seven_probes(data):
     stats = fi.illumination_statistics(data / "probes/*_probe.hdr", projection="angular")
     intensity, derivative = stats.intensity, stats.derivative
-    np.testing.assert_allclose([intensity.std, intensity.entropy_bits, derivative.std], [1.305, 2.226, 0.233], atol=0.002)
+    np.testing.assert_allclose(
+        [intensity.std, intensity.entropy_bits, derivative.std], [1.305, 2.226, 0.233], atol=0.002
+    )
     shape = [intensity.skewness, intensity.kurtosis, derivative.kurtosis, derivative.fit.alpha]
     np.testing.assert_allclose(shape, [1.19, 5.2, 46, 0.41], rtol=0.02)
     assert derivative.fit.scale == pytest.approx(0.007, abs=5e-4)
