@@ -176,7 +176,8 @@ def _start_ring(plan: LegendrePlan, block: int, ring: int) -> Any:
 @inline
 def _step_ring(ring: Any, factors: Any, rule: Any, polar: bool) -> Any:
     sums, state, y = ring
-    return _add_products(sums, factors, state, polar), advance(state, rule, y, polar), y
+    following = advance(state, rule, y, polar)  # First, because the next step waits for it.
+    return _add_products(sums, factors, state, polar), following, y
 
 
 @inline
