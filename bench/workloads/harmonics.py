@@ -146,7 +146,9 @@ def sh_memory(lmax):
 def sh_rotate(lmax, threads=1):
     table, angles = _random_coefficients(lmax, (), F64), (0.3, 1.1, -2.0)
     alm, matrix = fi.sh_to_healpy(table), Rotation.from_euler("zyz", angles).as_matrix()
-    must = 1 if lmax > 32 else None  # Checking our matrix takes longer than ducc0's whole call on a few degrees.
+    must = (
+        1 if lmax > 32 else None
+    )  # Checking our matrix takes longer than ducc0's whole call on a few degrees.
     peers = [Peer("ducc0", lambda: sht.rotate_alm(alm, lmax, *angles, nthreads=threads), must)]
     return Race(lambda: fi.sh_rotate(table, matrix, threads=threads), peers, _agree(_ducc_alm, F64))
 

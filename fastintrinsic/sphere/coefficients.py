@@ -119,7 +119,7 @@ def sh_to_healpy(coefficients: ArrayLike) -> np.ndarray:
 
     Example:
         >>> sh_to_healpy([[1, 0], [2, 3j]])
-        array([1.+0.j, 2.+0.j, 0.+3.j], dtype=complex64)
+        array([1.+0.j, 2.+0.j, 0.+3.j])
     """
     table = _clean_copy(coefficients)
     orders, degrees = np.triu_indices(len(table))

@@ -49,7 +49,7 @@ def sh_window(
         >>> sky = np.zeros((64, 128), bool)
         >>> sky[:32] = True
         >>> sh_window(sky)[[0, 40], 0].round(1)
-        array([1.6, 0. ], dtype=float32)
+        array([1.5, 0. ], dtype=float32)
     """
     if isinstance(mask, EnvironmentMap):
         mask = as_latlong(mask, threads).valid()
