@@ -59,13 +59,16 @@ MAGNITUDE_SHIFT = 20
 def _multiplied_slots(samples: Any, axis: np.ndarray) -> Any:
     thresholds, bins, margin = axis[THRESHOLDS:], axis[BINS], axis[MARGIN]
     # Adding the margin makes the position too high if anything, so only the edge below it is in doubt.
-    position = minimum(maximum((samples - thresholds[0]) * axis[SCALE] + margin, -0.5), bins - 0.5)
-    edge = floor(position)
-    slot = edge + 1
-    if mask_bits(position - edge <= 2 * margin):
-        edge = maximum(edge, 0)
-        slot = select(samples >= gather(thresholds, convert(edge, np.int32)), edge + 1, edge)
-    return convert(select(samples >= thresholds[len(thresholds) - 1], bins + 1, slot), np.int32)
+    wide = minimum(bins + 0.5, (samples - thresholds[0]) * axis[SCALE] + (margin + 1))  # NaN stays NaN.
+    wide = select(samples >= thresholds[len(thresholds) - 1], bins + 1.5, wide)
+    position = maximum(minimum(convert(wide, np.float32), bins + 2.5), 0.5)  # NaN becomes the last slot.
+    whole = floor(position)
+    slots = convert(whole, np.int32)
+    doubtful = position - whole <= 2 * margin
+    if mask_bits(doubtful):
+        least = gather(thresholds, select(doubtful, slots - 1, 0))
+        slots = select(doubtful & (samples < least), slots - 1, slots)
+    return slots
 
 
 @inline
@@ -77,7 +80,8 @@ def _searched_slots(samples: Any, axis: np.ndarray) -> Any:
         half = left // 2
         passed = select(samples >= gather(thresholds, passed + half), passed + half, passed)
         left -= half
-    return select(samples >= gather(thresholds, passed), passed + 1, passed)
+    slots = select(samples >= gather(thresholds, passed), passed + 1, passed)
+    return select(samples == samples, slots, int(axis[BINS]) + 2)
 
 
 @inline
@@ -86,9 +90,9 @@ def _slots(values: np.ndarray, start: int, axis: np.ndarray) -> Any:
     samples = convert(load_some(values, start, len(values) - start, splat(0, np.int32)), axis)
     for line in range(0, lanes(samples), lanes(values)):
         prefetch(values, start + line + 2 * RUN)
-    is_even = axis[MARGIN] < WIDEST_MARGIN
-    slots = _multiplied_slots(samples, axis) if is_even else _searched_slots(samples, axis)
-    return select(samples == samples, slots, int(axis[BINS]) + 2)
+    return (
+        _multiplied_slots(samples, axis) if axis[MARGIN] < WIDEST_MARGIN else _searched_slots(samples, axis)
+    )
 
 
 @inline

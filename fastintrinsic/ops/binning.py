@@ -62,7 +62,7 @@ def make_axis(edges: np.ndarray, dtype: np.dtype) -> Axis:
     offsets = thresholds - thresholds[0]
     scale = exact.type(bins / (bounds[-1] - bounds[0]))
     stray = np.abs(offsets[:-1] * np.float64(scale) - np.arange(bins)).max()
-    margin = exact.type(stray + 1.5 * np.finfo(exact).eps * (bins + 1))
+    margin = exact.type(stray + 1.5 * np.finfo(np.float32).eps * (bins + 3))
     if margin < kernels.WIDEST_MARGIN and scale > 0:
         return Axis(edges, np.concatenate([[bins, scale, margin, 0], thresholds], dtype=exact), True)
     scale = exact.type(np.nan_to_num(kernels.CELLS / offsets[-1]))

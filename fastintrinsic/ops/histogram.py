@@ -61,7 +61,7 @@ def _even_axis(bins: int, low: Any, high: Any, dtype: np.dtype, joint: bool) -> 
         return None
     axis = _explicit_axis(edges, dtype)
     if not joint and axis and dtype.kind == "f" and not axis.is_even:
-        return None  # The bins are a few roundings wide, and NumPy's own arithmetic decides the counts.
+        return None  # The bins are few roundings wide, so NumPy's own arithmetic decides the counts.
     return None if not joint and edges.itemsize == 2 and bins > _MOST_HALF_BINS else axis
 
 
