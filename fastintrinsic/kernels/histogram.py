@@ -1,7 +1,8 @@
 """Exact histograms at nearly the speed of the increments alone.
 
-Samples go through in short runs: vectors turn a run into slot numbers, then a scalar loop increments those
-slots. Slot 0 is below the first edge, slots 1 to ``bins`` are the bins, and the next two are "above" and NaN.
+A vector turns samples into slot numbers and puts them in a small ring, while scalar code increments the slots
+that went in half a ring earlier. The two use different parts of the processor, so they overlap.
+Slot 0 is below the first edge, slots 1 to ``bins`` are the bins, and the next two are "above" and NaN.
 
 With even bins a multiplication finds the slot. Its rounding matters only within a known margin of an edge,
 and only a vector with such a lane looks its edges up. For other bins it finds one of many even cells, and a
@@ -35,8 +36,9 @@ from fastintrinsic.kernels.vectors import (
 )
 from fastintrinsic.runtime.jit import inline, kernel
 
-RUN = 256
-"""The samples in a run, and the length of the scratch array of slots."""
+RING = 256
+"""The length of the scratch array of slots."""
+_LAG = RING // 2
 
 BINS, SCALE, MARGIN, CROWD, THRESHOLDS = range(5)
 """The layout of an ``axis`` array: the number of bins, bins (or cells) per unit, the margin in bins, the most
@@ -89,30 +91,36 @@ def _slots(values: np.ndarray, start: int, axis: np.ndarray) -> Any:
     """A register of the slots of samples from ``start`` on. Lanes past the end get some valid slot."""
     samples = convert(load_some(values, start, len(values) - start, splat(0, np.int32)), axis)
     for line in range(0, lanes(samples), lanes(values)):
-        prefetch(values, start + line + 2 * RUN)
+        prefetch(values, start + line + 2 * RING)
     return (
         _multiplied_slots(samples, axis) if axis[MARGIN] < WIDEST_MARGIN else _searched_slots(samples, axis)
     )
 
 
 @inline
-def _row_starts(model: Any, tally: np.ndarray) -> Any:
-    """Where each lane's row of the tally starts. The number of rows is a power of two."""
-    return (lane_numbers(model) & (len(tally) - 1)) * tally.shape[1]
+def _enqueue(found: Any, start: int, slots: np.ndarray, tally: np.ndarray) -> None:
+    """Put slots in the ring, each in its lane's row of the tally. The number of rows is a power of two."""
+    store(slots, start & (RING - 1), found + (lane_numbers(found) & (len(tally) - 1)) * tally.shape[1])
 
 
 @inline
-def _increment(slots: np.ndarray, length: int, weights: Any, start: int, tally: np.ndarray) -> None:
-    cells = tally.reshape(-1)
-    if weights is not None:
-        for sample in range(length):
-            cells[np.uint32(slots[sample])] += weights[np.uintp(start + sample)]
-        return
-    for group in range(length // 8):
-        for sample in range(8):  # Unrolled, so that the loop's own instructions cost little.
-            cells[np.uint32(slots[np.uintp(8 * group + sample)])] += 1
-    for sample in range(length - length % 8, length):
-        cells[np.uint32(slots[sample])] += 1
+def _add(sample: int, slot: int, weights: Any, cells: np.ndarray) -> None:
+    if weights is None:
+        cells[np.uint32(slot)] += 1
+    else:
+        cells[np.uint32(slot)] += weights[np.uintp(sample)]
+
+
+@inline
+def _increment(start: int, stop: int, weights: Any, slots: np.ndarray, cells: np.ndarray) -> None:
+    """Count the register of samples from ``start`` on, as far as they lie from 0 to ``stop``."""
+    queued = start & (RING - 1)
+    if 0 <= start <= stop - lanes(slots):
+        for offset in range(lanes(slots)):  # A constant length, so it is unrolled.
+            _add(start + offset, slots[np.uintp(queued + offset)], weights, cells)
+    elif start >= 0:
+        for offset in range(stop - start):
+            _add(start + offset, slots[queued + offset], weights, cells)
 
 
 @kernel
@@ -120,12 +128,11 @@ def count(
     values: np.ndarray, weights: np.ndarray | None, axis: np.ndarray, slots: np.ndarray, tally: np.ndarray
 ) -> None:
     """Add ``values`` to the ``(rows, bins + 3)`` tally."""
-    for start in range(0, len(values), RUN):
-        length = min(RUN, len(values) - start)
-        for offset in range(0, length, lanes(slots)):
-            found = _slots(values, start + offset, axis)
-            store(slots, offset, found + _row_starts(found, tally))
-        _increment(slots, length, weights, start, tally)
+    cells = tally.reshape(-1)
+    for start in range(0, len(values) + _LAG, lanes(slots)):
+        if start < len(values):
+            _enqueue(_slots(values, start, axis), start, slots, tally)
+        _increment(start - _LAG, len(values), weights, slots, cells)
 
 
 @kernel
@@ -135,12 +142,11 @@ def count_pairs(
     """Add the points ``(x, y)`` to the ``(rows, (x bins + 3) · (y bins + 3))`` tally."""
     x_axis, y_axis = axes
     y_slots = int(y_axis[BINS]) + 3
-    for start in range(0, len(x), RUN):
-        length = min(RUN, len(x) - start)
-        for offset in range(0, length, lanes(slots)):
-            found = _slots(x, start + offset, x_axis) * y_slots + _slots(y, start + offset, y_axis)
-            store(slots, offset, found + _row_starts(found, tally))
-        _increment(slots, length, weights, start, tally)
+    cells = tally.reshape(-1)
+    for start in range(0, len(x) + _LAG, lanes(slots)):
+        if start < len(x):
+            _enqueue(_slots(x, start, x_axis) * y_slots + _slots(y, start, y_axis), start, slots, tally)
+        _increment(start - _LAG, len(x), weights, slots, cells)
 
 
 @kernel
@@ -148,15 +154,13 @@ def count_magnitudes(
     values: np.ndarray, unit: float, whole: bool, slots: np.ndarray, tally: np.ndarray
 ) -> None:
     """Tally the leading float32 bits of ``values / unit``, rounded first if ``whole``: bins that grow."""
-    for start in range(0, len(values), RUN):
-        length = min(RUN, len(values) - start)
-        for offset in range(0, length, lanes(values)):
-            samples = load_some(values, start + offset, length - offset, splat(0, values)) * (1 / unit)
-            if whole:
-                samples = floor(samples + 0.5)
-            found = convert(reinterpret(convert(samples, np.float32), np.uint32) >> MAGNITUDE_SHIFT, np.int32)
-            store(slots, offset, found + _row_starts(found, tally))
-        _increment(slots, length, None, start, tally)
+    cells = tally.reshape(-1)
+    for start in range(0, len(values) + _LAG, lanes(slots)):
+        if start < len(values):
+            samples = load_some(values, start, len(values) - start, splat(0, slots)) * (1 / unit)
+            bits = reinterpret(convert(floor(samples + 0.5) if whole else samples, np.float32), np.uint32)
+            _enqueue(convert(bits >> MAGNITUDE_SHIFT, slots), start, slots, tally)
+        _increment(start - _LAG, len(values), None, slots, cells)
 
 
 @kernel
@@ -177,13 +181,13 @@ def count_codes(codes: np.ndarray, tally: np.ndarray) -> None:
 @kernel
 def count_byte_pairs(x: np.ndarray, y: np.ndarray, slots: np.ndarray, tally: np.ndarray) -> None:
     """Add pairs of bytes to a tally of one row, at ``PAIR_ROW · x + y``."""
-    for start in range(0, len(x), RUN):
-        length, model = min(RUN, len(x) - start), splat(0, slots)
-        for offset in range(0, length, lanes(slots)):
-            high = convert(load_some(x, start + offset, length - offset, model), slots)
-            low = convert(load_some(y, start + offset, length - offset, model), slots)
-            store(slots, offset, high * PAIR_ROW + low)
-        _increment(slots, length, None, start, tally)
+    cells = tally.reshape(-1)
+    for start in range(0, len(x) + _LAG, lanes(slots)):
+        if start < len(x):
+            high = convert(load_some(x, start, len(x) - start, splat(0, slots)), slots)
+            low = convert(load_some(y, start, len(x) - start, splat(0, slots)), slots)
+            _enqueue(high * PAIR_ROW + low, start, slots, tally)
+        _increment(start - _LAG, len(x), None, slots, cells)
 
 
 @kernel

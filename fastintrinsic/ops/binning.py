@@ -122,7 +122,7 @@ def _sample_dtype(samples: np.ndarray, table: np.ndarray) -> np.dtype:
 
 
 def _tally_tiles(count: Any, table: Any, shape: tuple[int, int], weighted: bool, tiles: Any) -> np.ndarray:
-    slots, found = np.empty(kernels.RUN, np.int32), np.zeros(shape, np.float64 if weighted else np.int64)
+    slots, found = np.empty(kernels.RING, np.int32), np.zeros(shape, np.float64 if weighted else np.int64)
     for tile in tiles:
         count(*tile if weighted else (*tile, None), table, slots, found)
     return found.sum(axis=0) if shape[0] > 1 else found[0]
@@ -141,7 +141,7 @@ def tally(samples: np.ndarray, axis: Axis, weights: np.ndarray | None, threads: 
     """The int64 count, or the float64 weight, in each slot: below, the bins, above, NaN."""
     cells, dtype = len(axis.edges) - 1 + EXTRA_SLOTS, _sample_dtype(samples, axis.table)
     if weights is None and samples.size <= _TINY and threads in (None, 1):  # Only Python's own time counts.
-        slots, found = np.empty(kernels.RUN, np.int32), np.zeros((1, cells), np.int64)
+        slots, found = np.empty(kernels.RING, np.int32), np.zeros((1, cells), np.int64)
         kernels.count(kernel_input(samples.ravel(), dtype), None, axis.table, slots, found)
         return found[0]
     return _tally(kernels.count, axis.table, cells, [samples], [dtype], weights, threads)

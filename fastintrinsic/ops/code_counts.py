@@ -72,7 +72,7 @@ def tally_byte_pairs(x: np.ndarray, y: np.ndarray, axes: list[Axis], threads: in
     x_slots, y_slots = (axis.thresholds.searchsorted(np.arange(256), "right") for axis in axes)
 
     def work(tiles: Any) -> np.ndarray:
-        pairs, slots = np.zeros((1, 256 * kernels.PAIR_ROW), np.uint32), np.empty(kernels.RUN, np.int32)
+        pairs, slots = np.zeros((1, 256 * kernels.PAIR_ROW), np.uint32), np.empty(kernels.RING, np.int32)
         for tile in tiles:
             kernels.count_byte_pairs(*tile, slots, pairs)
         found = np.zeros([len(axis.edges) - 1 + EXTRA_SLOTS for axis in axes], np.int64)

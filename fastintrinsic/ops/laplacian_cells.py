@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastintrinsic.kernels.histogram import MAGNITUDE_SHIFT, RUN, count_magnitudes
+from fastintrinsic.kernels.histogram import MAGNITUDE_SHIFT, RING, count_magnitudes
 from fastintrinsic.ops.binning import exact_dtype, extremes, map_pieces, sum_arrays
 from fastintrinsic.runtime.errors import InputError
 
@@ -33,7 +33,7 @@ def _count_magnitudes(samples: np.ndarray, unit: float, whole: bool, threads: in
     """The counts of positive and of negative samples from each of ``_MAGNITUDES`` units on."""
 
     def work(tiles: Any) -> np.ndarray:
-        slots, found = np.empty(RUN, np.int32), np.zeros((2, 2 * _CODES), np.int64)
+        slots, found = np.empty(RING, np.int32), np.zeros((2, 2 * _CODES), np.int64)
         for (tile,) in tiles:
             count_magnitudes(tile, unit, whole, slots, found)
         return found[0] + found[1]

@@ -150,3 +150,19 @@ def test_edited_bands_are_reconstructed(rng):
 def test_bad_arguments(options):
     with pytest.raises(fi.InputError):
         fi.wavelet_pyramid(np.ones((8, 8)), **options)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (3, 63), (2, 64, 3), (5, 129), (4, 250)])
+def test_kernels_stay_inside_their_buffers(monkeypatch, shape):
+    guards = []
+
+    def guarded(shape, dtype, pixels):
+        whole = np.full(np.prod(shape) + 512, -7, dtype)
+        guards.extend([whole[:256], whole[-256:]])
+        return whole[256:-256].reshape(shape)
+
+    for module in ("boundaries", "wavelets"):
+        monkeypatch.setattr(f"fastintrinsic.ops.{module}.buffer", guarded)
+    pyramid = fi.wavelet_pyramid(np.ones(shape, np.float32), pywt.Wavelet("db3"), 2)
+    np.testing.assert_allclose(pyramid.reconstruct(), 1, rtol=1e-5)
+    assert (np.concatenate(guards) == -7).all()
