@@ -28,8 +28,8 @@ from fastintrinsic.kernels.vectors import (
 )
 from fastintrinsic.runtime.jit import inline, kernel, subkernel
 
-HALF_SWEEPS = 4
-RING_ROWS = 8
+HALF_SWEEPS = 6
+RING_ROWS = 16
 PITCH_MULTIPLE = 16
 
 

@@ -6,6 +6,7 @@ that pseudo-inverse, with mirrored edges; under a mask it is multigrid for the p
 bank of first derivatives resembles at every frequency.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -35,7 +36,8 @@ def _power(bank: Sequence[Filter], along_y: np.ndarray, along_x: np.ndarray) -> 
     return power
 
 
-def check_bank(bank: Sequence[Filter]) -> None:
+@functools.lru_cache(maxsize=8)
+def check_bank(bank: tuple[Filter, ...]) -> None:
     """Refuse a bank that is blind to some frequency other than the constant, or to ramps."""
     angles = np.linspace(0, np.pi, _FREQUENCIES + 1)
     forward = np.add.outer(*[4 * np.sin(angles / 2) ** 2] * 2)
@@ -142,7 +144,7 @@ def integrate_responses(
     NaN is a missing response. When the bank ignores constants, each part of the mask gets mean 0. Pixels
     that no response covers are 0.
     """
-    check_bank(bank)
+    check_bank(tuple(bank))
     threads, dtype = thread_count(threads), working_dtype(responses[0].dtype)
     sizes = [
         np.add(each.shape[:2], list(map(len, taps))) - 1 for each, taps in zip(responses, bank, strict=True)

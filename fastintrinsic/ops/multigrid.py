@@ -18,7 +18,6 @@ from fastintrinsic.runtime.threads import Outcome, spread
 _GRAIN_PIXELS = 200_000
 _SMALLEST_GRID = 50_000
 _SMALLEST_REVISITED = 100
-_REVISITED_SHARE = 0.3
 _PIXELS_PER_GROUP, _NODES_PER_GROUP = 4, 4
 # A constant on each group takes about twice the energy of the smooth error that it stands for.
 _BLOCK_GAIN, _GROUP_GAIN = 2.0, 1.7
@@ -125,7 +124,7 @@ class Grid:
             even, odd = groups.reshape(self.shape)
             self.red_groups = np.where(np.arange(len(even))[:, None] % 2, even, odd).ravel()
             del groups, even, odd
-            self.coarse = _Graph(graph, _REVISITED_SHARE * self.height * self.width)
+            self.coarse = _Graph(graph, np.inf)
         self.loads, self.values, self.reds = self.zeros(), self.zeros(), self.zeros(1)
 
     def _smooth(self, out: np.ndarray) -> None:

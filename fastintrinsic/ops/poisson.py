@@ -21,7 +21,7 @@ MAX_WEIGHTED_PIXELS = 2**29
 def scratch_bytes(height: int, width: int, dtype: np.dtype, *, irregular: bool) -> int:
     """The peak memory beside the input and output. ``irregular``: with a mask, weights or NaN.
 
-    Weights that span more than seven decades count as float64.
+    Weights that span more than nine decades count as float64.
     """
     if irregular:
         return (height + 4) * (width + 32) * (32 + 9 * dtype.itemsize)

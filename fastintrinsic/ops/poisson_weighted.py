@@ -13,8 +13,8 @@ from fastintrinsic.runtime.errors import InputError
 SMALLEST_WEIGHT = 1e-14
 """Positive weights are raised to this share of the largest."""
 
-_SMALLEST_FLOAT32_WEIGHT = 1e-7
-_TOLERANCES = {4: 1e-5, 8: 1e-10}
+_SMALLEST_FLOAT32_WEIGHT = 1e-9
+_TOLERANCES = {4: 6e-6, 8: 1e-10}
 _BLOCK_ITERATIONS, _MAX_ITERATIONS = 40, 500
 
 

@@ -78,6 +78,6 @@ def pixel_weights(kind, shape):
         "rooms": lambda: (x != shape[1] // 3) | (y == 0),
         "uniform": lambda: uniform,
         "smooth": lambda: np.exp(1.5 * smooth_noise(shape, 4)),
-        "decades": lambda: 10 ** (-8 * uniform),
+        "decades": lambda: 10 ** (-10 * uniform),
         "walls": lambda: np.where(np.abs(smooth_noise(shape, 8)) < 0.2, 1e-6, 1),
     }[kind]()
