@@ -65,6 +65,8 @@ def _agree(convert, dtype):
 def _targets(shape, lmax, dtype):
     if shape[0] <= 32 or shape[0] == 1009:
         return 1, None
+    if 2 * lmax > shape[0]:  # Synthesis with no rings to spare: both sides do the same multiplications.
+        return 1.5, TARGETS[dtype][0]
     return (5, 12) if lmax <= 16 else TARGETS[dtype]
 
 
@@ -102,7 +104,11 @@ def sh_analyze_upsampled(shape, lmax, dtype):
     return Race(lambda: fi.sh_analyze(pixels, lmax, threads=1), peers, _agree(_ducc_alm, dtype))
 
 
-@workload(tiny=_TINY, usual=[*_USUAL, *_cases(((512, 1024), 511), ((2048, 4096), 16))], large=_LARGE)
+@workload(
+    tiny=_TINY,
+    usual=[*_USUAL, *_cases(((512, 1024), 511), ((1024, 2048), 1023), ((2048, 4096), 16))],
+    large=_LARGE,
+)
 def sh_synthesize(shape, lmax, dtype, threads=1):
     table = _random_coefficients(lmax, shape[2:], dtype)
     options = _ducc_options(shape, lmax, threads) | {"ntheta": shape[0], "nphi": shape[1]}
