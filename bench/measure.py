@@ -50,7 +50,7 @@ def run_race(race: Race) -> list[dict]:
             "must": peer.must,
             "aim": peer.aim,
         }
-        | {"met": peer.must is None or seconds / best[0] >= peer.must}
+        | {"floor": not peer.compare, "met": peer.must is None or seconds / best[0] >= peer.must}
         for peer, seconds in zip(race.peers, best[1:], strict=True)
     ]
 
