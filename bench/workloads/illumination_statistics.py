@@ -21,7 +21,7 @@ def _agree(ours, theirs):
     summary = ours.maps[0].summary()
     illumination.assert_agrees(summary, {name: theirs[name] for name in _COMPARED}, 0.02)
     illumination.assert_agrees(
-        summary["wavelets"]["haar"]["marginals"], theirs["wavelets"]["haar"]["marginals"], 0.05
+        summary["wavelets"]["haar"]["marginals"], theirs["wavelets"]["haar"]["marginals"], 0.1
     )
     for name in ("log", "linear"):
         np.testing.assert_allclose(

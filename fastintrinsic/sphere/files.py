@@ -21,7 +21,10 @@ from fastintrinsic.sphere.projections import CUBE_FACES, CUBE_LAYOUTS, PROJECTIO
 FACE_FIELD = "{face}"
 FLOAT_SUFFIXES = (".exr", ".hdr", ".pfm", ".tif", ".tiff")
 DISPLAY_SUFFIXES = (".png", ".jpg", ".jpeg")
-SQUARE_ASSUMPTION = "square and untagged, so read as an angular map; if it is a mirror_ball or a fisheye, name that projection"
+SQUARE_ASSUMPTION = (
+    "square and untagged, so read as an angular map; "
+    "if it is a mirror_ball or a fisheye, name that projection"
+)
 _WITH_ALPHA = (".exr", ".tif", ".tiff", ".png")
 _WITHOUT_METADATA = (".pfm", ".jpg", ".jpeg")
 _SIDECAR_FORMAT = 1
