@@ -127,9 +127,8 @@ def _spectra(grey: EnvironmentMap, mean: float) -> dict:
     spectra = {}
     for name, image in zip(SPECTRA, images, strict=True):
         try:
-            power = sh_spectrum(
-                EnvironmentMap(image, "latlong", linear.mask), min(LMAX, height - 1), threads=1
-            )
+            whole_or_partial = image if linear.mask is None else EnvironmentMap(image, "latlong", linear.mask)
+            power = sh_spectrum(whole_or_partial, min(LMAX, height - 1), threads=1)
         except InputError:  # Too little of the sphere to hold a window.
             power = np.zeros(0)
         spectra[name] = Spectrum.of(power)

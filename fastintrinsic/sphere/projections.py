@@ -170,6 +170,7 @@ class Geometry:
     def directions_of(self, pixels: np.ndarray) -> np.ndarray:
         """(N, 3): the unit vectors of the pixels with these numbers in the flattened image."""
         panels, rows, columns = self.places(pixels).T
+        panels = panels if self.layout else 0
         u, v = _centres(self.grid.columns)[columns], _centres(self.grid.rows)[rows]
         return np.stack(formulas.direction(self.grid, panels, u, v), axis=-1)
 
