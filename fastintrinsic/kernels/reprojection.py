@@ -63,6 +63,15 @@ def _lay_out(grid: Grid, row: float, column: float, reach: float, points: np.nda
 
 
 @inline
+def _lay_out_tile(grid: Grid, top: int, left: int, part: int, rate: int, points: np.ndarray) -> None:
+    """Put in ``points`` one of the ``rate``² parts of each pixel of a tile."""
+    down, right = (part // rate + 0.5) / rate - 0.5, (part % rate + 0.5) / rate - 0.5
+    for row in range(min(TILE_ROWS, grid.rows - top)):
+        reach = 0.5 * grid.columns - _outside(grid, top + row)
+        _lay_out(grid, top + row + down, left + right, reach, points, row)
+
+
+@inline
 def _differences(knots: np.ndarray, coordinate: int, k: int) -> Any:
     """The middle knots of a vector of columns, and the first four central differences there."""
     middle = load(knots, (coordinate, k + 2 * TILE_COLUMNS))
@@ -139,13 +148,8 @@ def _deliver_tile(
 @kernel
 def draw(source: Source, target: Target, rate: int, start: int, stop: int, scratch: Scratch) -> int:
     """Fill bands ``start:stop`` of the target, panel after panel, with the mean of ``rate``² samples a pixel."""
-    grid, channels, points, knots, outcome = (
-        target.grid,
-        source.channels,
-        scratch.points,
-        scratch.points[5:],
-        0,
-    )
+    grid, channels, outcome = target.grid, source.channels, 0
+    points, knots = scratch.points, scratch.points[5:]
     bands, parts = (grid.rows + BAND - 1) // BAND, rate * rate
     for band in range(start, stop):
         panel, band_top = band // bands, band % bands * BAND
@@ -161,16 +165,13 @@ def draw(source: Source, target: Target, rate: int, start: int, stop: int, scrat
                 carry(grid, panel, source.grid, knots, _KNOTS * TILE_COLUMNS)
                 smooth = _are_smooth(knots)
             for top in range(band_top, band_end, TILE_ROWS):
-                rows = min(TILE_ROWS, grid.rows - top)
-                count, missed = rows * TILE_COLUMNS, np.bool_(False)
+                count, missed = min(TILE_ROWS, grid.rows - top) * TILE_COLUMNS, np.bool_(False)
                 if smooth:
                     _interpolate(knots, top - band_top, points)
                 for part in range(parts):
+                    # Interpolated points will do unless one of them is beside a seam.
                     if not smooth or find_neighbours(source, scratch, count):
-                        down, right = (part // rate + 0.5) / rate - 0.5, (part % rate + 0.5) / rate - 0.5
-                        for row in range(rows):
-                            reach = 0.5 * grid.columns - _outside(grid, top + row)
-                            _lay_out(grid, top + row + down, left + right, reach, points, row)
+                        _lay_out_tile(grid, top, left, part, rate, points)
                         carry(grid, panel, source.grid, points, count)
                         find_neighbours(source, scratch, count)
                     missed |= blend(source, scratch, count)

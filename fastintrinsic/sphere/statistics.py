@@ -8,7 +8,7 @@ import math
 import os
 import time
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -126,9 +126,11 @@ def _pool(
     outcomes: Iterable[IlluminationStatistics | Skipped],
     pooled: IlluminationStatistics | None,
     checkpoint: Path | None,
+    advance: Callable[[int], None],
 ) -> IlluminationStatistics:
     skipped, due = [], time.monotonic() + _FIRST_CHECKPOINT_SECONDS if checkpoint else math.inf
     for outcome in outcomes:
+        advance(1)
         if isinstance(outcome, Skipped):
             skipped.append(outcome)
             continue
@@ -205,7 +207,7 @@ def illumination_statistics(
     )
     outcomes = map_jobs(_measure, jobs, scheduler=scheduler, threads=1 if alone else workers)
     with progress_bar("measuring", count, "maps", progress) as advance:
-        result = _pool((advance(1) or outcome for outcome in outcomes), pooled, saved_at)
+        result = _pool(outcomes, pooled, saved_at, advance)
     if order:
         result.maps.sort(key=lambda one: order[one.name])
     _warn(result)

@@ -69,8 +69,11 @@ def test_six_faces(tmp_path, sky):
 
 def test_convert_command(tmp_path, cli, sky):
     source, output = tmp_path / "sky.exr", tmp_path / "new" / "flat.pfm"
-    fi.write_image(source, sky.to("angular", 64).data)
+    probe = sky.to("angular", 64).data
+    probe[32, 32] = np.nan
+    fi.write_image(source, probe)
     finished = cli("convert", source, output, "--to", "equal_area", "--height", 8, "--yaw", 90)
+    assert "1 pixels are transparent, NaN" in finished.stderr
     assert "--projection" in finished.stderr and "16×8 equal_area" in finished.stdout
     env = fi.read_environment(output)
     np.testing.assert_allclose(

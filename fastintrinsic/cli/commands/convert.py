@@ -51,6 +51,11 @@ def command(
     if assumption:
         print(f"{source}: {assumption} (--projection)", file=sys.stderr)
     before = env.geometry
+    if left_out := before.pixel_count - int(env.valid().sum()):
+        print(
+            f"{source}: {left_out:,} pixels are transparent, NaN or infinite, and are left out",
+            file=sys.stderr,
+        )
     if clip_sun:
         env = env.clip_sun()
     rotation = rotation_about_z(yaw) if yaw else None
