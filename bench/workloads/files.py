@@ -65,7 +65,9 @@ def write_image(suffix, size):
     return Race(
         lambda: fi.write_image(paths[0], image),
         [Peer("OpenCV", lambda: cv2.imwrite(paths[1], swapped, options), must=None)],
-        lambda *_: within(0.03 if suffix == "jpg" else 0.01)(*(fi.read_image(path).astype(float) for path in paths)),
+        lambda *_: within(0.03 if suffix == "jpg" else 0.01)(
+            *(fi.read_image(path).astype(float) for path in paths)
+        ),
     )
 
 
@@ -92,7 +94,7 @@ def read_video(size, count):
 @workload(large=[dict(suffix=suffix, size=(8192, 16384)) for suffix in ("exr", *_FLOAT_FORMATS)])
 def huge_map_memory(suffix, size):
     path, small, nbytes = _path(f"huge.{suffix}"), _path(f"small.{suffix}"), size[0] * size[1] * 12
-    warm_up = f"import numpy as np, fastintrinsic as fi; fi.write_image({small!r}, [[1.0]]); fi.read_image({small!r})"
+    warm_up = f"import numpy as np, fastintrinsic as fi; fi.write_image({small!r}, np.ones((2, 2), 'f4')); fi.read_image({small!r})"
     image = f"np.broadcast_to(np.linspace(1, 9, {size[1]}, dtype='f4')[:, None], {(*size, 3)})"
     written = in_new_process(warm_up, f"fi.write_image({path!r}, {image})")[1]
     read = in_new_process(warm_up, f"fi.read_image({path!r})")[1]

@@ -5,6 +5,8 @@ or whole pixels, among which (1, 1, 1, n) repeats the last. Both are unpacked in
 cache, and turned into floats from there. The input is untrusted, so every count is checked before it is used.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastintrinsic.runtime.jit import kernel, subkernel
@@ -20,7 +22,7 @@ def _unpack_runs(data: np.ndarray, position: int, plane: np.ndarray) -> int:
     while column < len(plane):
         if position + 2 > len(data):
             return NEEDS_MORE
-        code = np.int64(data[position])
+        code: Any = np.int64(data[position])
         count = code - _LONGEST_COPY if code > _LONGEST_COPY else code
         if count == 0 or column + count > len(plane):
             return DAMAGED
@@ -91,7 +93,7 @@ def decode_scanlines(
     ``scales`` is the factor for each exponent, and ``planes`` is ``(4, W)`` scratch. Returns the number of rows
     and of the bytes that they took, which is `DAMAGED` if the next row is.
     """
-    position = np.int64(0)
+    position: Any = np.int64(0)
     for row in range(len(out)):
         after = _unpack(data, position, planes)
         if after < 0:

@@ -140,6 +140,27 @@ def test_tiled_tiff_is_never_misread(rng, tmp_path):
         fi.read_image(tmp_path / "a.tif")
 
 
+@pytest.mark.parametrize(
+    "name", ["a.exr", "tiled.exr", "a.png", "a.ppm", "a.tif", "tiled.tif", "planar.tif", "f8.tif"]
+)
+def test_huge_images_are_read_in_bands(rng, tmp_path, monkeypatch, name):
+    monkeypatch.setattr("fastintrinsic.io.formats.openimageio._PIXELS_AT_ONCE", 99)
+    dtype = {"f8.tif": "f8", "a.png": "u2", "a.ppm": "u1"}.get(name, "f4")
+    path, image = tmp_path / name, (rng.random((769, 21, 3)) * 250).astype(dtype)
+    if name.endswith("exr"):
+        tiles = {"tile_width": 16, "tile_height": 48} if "tiled" in name else {}
+        write_exr(path, image, list("RGB"), y=-5, full_y=-5, **tiles)
+    elif name == "planar.tif":
+        tifffile.imwrite(path, image.transpose(2, 0, 1), photometric="rgb", planarconfig="separate")
+    elif name.endswith("tif"):
+        tifffile.imwrite(
+            path, image, photometric="rgb", rowsperstrip=100, tile=(48, 16) if "tiled" in name else None
+        )
+    else:
+        cv2.imwrite(str(path), image[..., ::-1])
+    assert_array_equal(fi.read_image(path), image, strict=True)
+
+
 def test_logluv_tiff_is_refused(photo, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", photo)
     with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import functools
+import math
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,7 +16,8 @@ from fastintrinsic.io.picture import MAX_PIXELS, Picture, check_size, upright
 from fastintrinsic.runtime.errors import InputError
 
 _TYPES = {"float16": "half", "float32": "float", "float64": "double"}
-_ROWS_PER_WRITE = 512  # Enough compression blocks to share among threads.
+_BAND_ROWS = 256  # Whole compression blocks, and enough of them to share among threads.
+_PIXELS_AT_ONCE = 2**23
 
 
 def _resize_pools(threads: int, exr_threads: int) -> None:
@@ -62,6 +64,24 @@ def open_reader(path: Path) -> Any:
     return reader
 
 
+def _read_rows(reader: Any, start: int, channels: range, dtype: Any) -> np.ndarray:
+    """All of an image, or a band of a huge one, since OpenImageIO holds a second copy of what it reads."""
+    spec, level = reader.spec_dimensions(reader.current_subimage()), (reader.current_subimage(), 0)
+    wanted = (channels.start, channels.stop, dtype)
+    rows = math.lcm(_BAND_ROWS, spec.tile_height or 1)
+    top, bottom = spec.y + start, spec.y + min(start + rows, spec.height)
+    # Bands of 64-bit samples come back as garbage.
+    if spec.height * spec.width <= _PIXELS_AT_ONCE or spec.format.size() == 8:
+        pixels = reader.read_image(*level, *wanted)
+    elif spec.tile_width:
+        pixels = reader.read_tiles(*level, spec.x, spec.x + spec.width, top, bottom, 0, 1, *wanted)
+    else:
+        pixels = reader.read_scanlines(*level, top, bottom, 0, *wanted)
+    if pixels is None or reader.has_error:
+        raise InputError(f"the file is damaged or truncated ({_one_line(reader.geterror())})")
+    return pixels
+
+
 def read_pixels(reader: Any, channels: range | None = None) -> np.ndarray:
     """The current subimage in its own dtype, as ``(H, W)`` or ``(H, W, C)``."""
     spec = reader.spec()
@@ -71,9 +91,12 @@ def read_pixels(reader: Any, channels: range | None = None) -> np.ndarray:
     channels = channels or range(spec.nchannels)
     # Channels of mixed types have no one native type.
     dtype = OpenImageIO.FLOAT if spec.channelformats else spec.format
-    pixels = reader.read_image(reader.current_subimage(), 0, channels.start, channels.stop, dtype)
-    if pixels is None or reader.has_error:
-        raise InputError(f"the file is damaged or truncated ({_one_line(reader.geterror())})")
+    first = _read_rows(reader, 0, channels, dtype)
+    pixels = first if len(first) == spec.height else np.empty((spec.height, *first.shape[1:]), first.dtype)
+    if pixels is not first:
+        pixels[: len(first)] = first
+        for start in range(len(first), spec.height, len(first)):
+            pixels[start : start + len(first)] = _read_rows(reader, start, channels, dtype)
     return pixels[..., 0] if len(channels) == 1 else pixels
 
 
@@ -106,8 +129,8 @@ def write(path: Path, image: np.ndarray, dtype: np.dtype, attributes: Mapping[st
     writer = OpenImageIO.ImageOutput.create(path.suffix[1:].lower())
     with _utf8_name(path) as name:
         written = writer.open(name, spec)
-    for start in range(0, height, _ROWS_PER_WRITE):
-        rows = np.require(image[start : start + _ROWS_PER_WRITE], dtype, ["C", "A"])
+    for start in range(0, height, _BAND_ROWS):
+        rows = np.require(image[start : start + _BAND_ROWS], dtype, ["C", "A"])
         written = written and writer.write_scanlines(start, start + len(rows), 0, rows)
     written = writer.close() and written
     if (message := writer.geterror()) or not written:
