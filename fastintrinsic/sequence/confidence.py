@@ -56,10 +56,12 @@ def confidence(
     np.fmax(np.abs(gaps, out=gaps), 0, out=gaps)  # A loop with a missing side says nothing.
     differences = np.abs(dx[::4, ::4])
     if mask is not None:
-        loops *= mask[:-1, :-1] & mask[1:, 1:]
+        loops *= mask[:-1, :-1] & mask[1:, 1:] & mask[1:, :-1] & mask[:-1, 1:]
         differences, support = differences[mask[::4, :-1:4]], support * mask
     usual = np.float32(max(np.nansum(differences) / max(differences.size, 1), 1e-30))
     gaps = separable_filter(gaps, _WINDOW, _WINDOW, threads=threads)
+    if mask is not None:
+        gaps /= separable_filter(mask.astype(np.float32), _WINDOW, _WINDOW, threads=threads) + 1e-6
     gaps += usual
     np.divide(usual / 255, gaps, out=gaps)
     return np.multiply(gaps, support, out=gaps)
