@@ -15,10 +15,16 @@ from fastintrinsic.sequence.scene import Scene
 from fastintrinsic.sequence.scores import grey, local_error, log_error
 
 SIZE, FRAMES, NIGHT = (192, 256), 64, 0.25
-SEEDS = range(100, 106)  # No constant was chosen on these.
+SEEDS = range(100, 116)  # No constant was chosen on these.
 METHODS = {"Weiss": "median", "Weiss + Retinex": "retinex", "refined": "refined"}
 BASELINES = {"temporal mean": np.mean, "temporal median": np.median, "temporal max": np.max}
-REAL = ["webcams/square", "webcams/construction", "webcams/city_timelapse.mp4", "faces/yaleB01", "faces/yaleB11"]
+REAL = [
+    "webcams/square",
+    "webcams/construction",
+    "webcams/city_timelapse.mp4",
+    "faces/yaleB01",
+    "faces/yaleB11",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +107,12 @@ def quality():
         local, whole = errors["Weiss"][title] / errors["refined"][title]
         goal = " (the goal is 5)" if title == "town" else ""
         figures += [
-            Figure(f"{title}: Weiss's local error over refined's{goal}", local, "×", at_least=bars.get(title, 2.5)),
+            Figure(
+                f"{title}: Weiss's local error over refined's{goal}",
+                local,
+                "×",
+                at_least=bars.get(title, 2.5),
+            ),
             Figure(f"{title}: the same for whole-image error", whole, "×", at_least=1),
         ]
     return figures
@@ -112,7 +123,9 @@ def rank_correlation(example, method):
     from scipy import ndimage, stats
 
     result, scored = decomposed(example, method), example.scored & (grey(example.truth) > 0)
-    error = np.log(np.divide(grey(result.reflectance), grey(example.truth), np.ones(scored.shape), where=scored))
+    error = np.log(
+        np.divide(grey(result.reflectance), grey(example.truth), np.ones(scored.shape), where=scored)
+    )
     around = ndimage.uniform_filter(error, 21)[scored] / ndimage.uniform_filter(scored * 1.0, 21)[scored]
     return stats.spearmanr(-result.confidence[scored], np.abs(error[scored] - around)).statistic
 
@@ -146,7 +159,11 @@ def quality_real(source):
     faint = ndimage.maximum_filter(np.abs(before), 5) < 0.08
     return [
         Figure("colour cast against the median, RMS", np.sqrt(np.mean(cast**2)), at_most=0.05),
-        Figure("share of faint texture kept", (before * after)[faint].sum() / (before**2)[faint].sum(), at_least=0.7),
+        Figure(
+            "share of faint texture kept",
+            (before * after)[faint].sum() / (before**2)[faint].sum(),
+            at_least=0.7,
+        ),
     ]
 
 
@@ -157,5 +174,9 @@ def quality_real(source):
 )
 def quality_cost(count, size, threads):
     """The refined method on a folder of JPEGs may take three times as long as the median."""
-    run = functools.partial(fi.decompose, jpeg_files(count, size), screen=False, threads=threads, progress=False)
-    return Race(functools.partial(run, method="refined"), [Peer("the median", run, must=1 / 3, compare=False)])
+    run = functools.partial(
+        fi.decompose, jpeg_files(count, size), screen=False, threads=threads, progress=False
+    )
+    return Race(
+        functools.partial(run, method="refined"), [Peer("the median", run, must=1 / 3, compare=False)]
+    )

@@ -25,8 +25,9 @@ def _turn(frame: tuple, x: float, y: float, z: float) -> tuple:
 
 @inline
 def _slab(start: float, step: float) -> tuple:
-    middle, half = -start / step, abs(_ONE / step)
-    return middle - half, middle + half
+    slowness = _ONE / step  # Infinite for a ray along the slab, which is then inside always or never.
+    one, other = (-_ONE - start) * slowness, (_ONE - start) * slowness
+    return min(one, other), max(one, other)
 
 
 @inline

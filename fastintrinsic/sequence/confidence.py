@@ -57,7 +57,7 @@ def confidence(
     differences = np.abs(dx[::4, ::4])
     if mask is not None:
         loops *= mask[:-1, :-1] & mask[1:, 1:] & mask[1:, :-1] & mask[:-1, 1:]
-        differences, support = differences[mask[::4, :-1:4]], support * mask
+        differences, support = differences[mask[::4, :-1:4] & mask[::4, 1::4]], support * mask
     usual = np.float32(max(np.nansum(differences) / max(differences.size, 1), 1e-30))
     gaps = separable_filter(gaps, _WINDOW, _WINDOW, threads=threads)
     if mask is not None:

@@ -28,6 +28,8 @@ _COLOUR = 5.0
 """The step in brightness that paint is expected to have, per step in colour. Shading is nearly grey."""
 _RIDGE = 2.0
 """A pattern must vary by this many times the unsteadiness of paint to be taken for shading."""
+_REACH = 3.0
+"""The fit moves an edge by at most this many spreads. Clipping puts paint into the quotients, but not into those."""
 _STEADIEST = 0.04
 """The least unsteadiness that is believed: gloss and interreflection change even paint this much."""
 _CREASE = 3.0
@@ -96,6 +98,7 @@ def _reflectance_gradients(
     for _ in range(_ROUNDS):  # Reweighting favours the fit that leaves few edges, as paint has.
         weights = known / (rest**2 + paint + _FLAT**2)
         rest = unexplained(modes, gradients, weights, (_RIDGE * unsteadiness) ** 2, threads)
+    np.clip(rest, gradients - _REACH * spreads, gradients + _REACH * spreads, out=rest)
     creases = _creases(rest, spreads, paint, unsteadiness)
     _spare_texture(creases, spreads, float(np.median(spreads.take(surveyed))), threads)
     return rest - creases
