@@ -98,27 +98,23 @@ class Budget:
         results = self._planes(self.reducer.integrate_planes(self.format.channels))
         return self._fields + results + max(solver, min(MIB, 64 * self.format.nbytes))
 
-    def _lasting(self, count: int) -> int:
+    def _lasting(self, count: int, decoders: int) -> int:
         previews = min(count, PREVIEWS) * self.format.nbytes / preview_step(self.format.shape) ** 2
         samples = min(count, gauge.FRAMES) * self.format.nbytes * min(1, gauge.PIXELS / self.format.pixels)
         mask = (5 * self.format.pixels + self.format.nbytes) * (self.settings.mask is not None)
-        beside = (
-            self._decoding(self.decoding_threads) + self._planes(self.format.channels + 1)
-            if self.overlapping
-            else 0
-        )
+        beside = (self._decoding(decoders) + self._planes(self.format.channels + 1)) * self.overlapping
         return count * _SURVEY_BYTES + int(previews + samples) + mask + beside
 
-    def _needed(self, count: int, *, gaps: bool = False) -> int:
+    def _needed(self, count: int, decoders: int = 1, *, gaps: bool = False) -> int:
         """The least budget for so many frames."""
         store = 2 * self.format.nbytes * self.decodes
         reduction = self._fields + self._reduction(count, self.grid.least_pixels, 1)
         stages = (
-            store + self._decoding(1),
+            store + self._decoding(decoders),
             store + reduction,
             store * self.overlapping + self._integration(gaps=gaps),
         )
-        return math.ceil((self._lasting(count) + max(stages)) / _USABLE)
+        return math.ceil((self._lasting(count, decoders) + max(stages)) / _USABLE)
 
     def check(self, count: int, *, gaps: bool = False) -> None:
         """Refuse a budget that is too small. ``gaps``: some gradients are unknown, which takes the iterative solver."""
@@ -142,12 +138,10 @@ class Budget:
 
     @cached_property
     def decoding_threads(self) -> int:
-        """The most threads that decode within a small share of the budget."""
-        fitting = (
-            n
-            for n in range(self.resources.threads, 1, -1)
-            if self._decoding(n) - self._decoding(1) <= self.resources.memory // 8
-        )
+        """The most threads that decode without taking more than a small share of the budget from the rest."""
+        least = self._needed(1)
+        allowed = least + (self.resources.memory - least) // 4
+        fitting = (n for n in range(self.resources.threads, 1, -1) if self._needed(1, n) <= allowed)
         return next(fitting, 1)
 
     def stored_tiles(self, count: int) -> list[Tile]:
@@ -157,7 +151,7 @@ class Budget:
     def store_bytes(self, count: int) -> int:
         """The memory that the frame store may take, for about ``count`` frames."""
         self.check(count)
-        usable = int(self.resources.memory * _USABLE) - self._lasting(count)
+        usable = int(self.resources.memory * _USABLE) - self._lasting(count, self.decoding_threads)
         tiles = self._reduction(count, min(_TILE_PIXELS[0], self.format.pixels), self.resources.threads)
         tiles = max(
             min(tiles, (usable - self._fields) * 3 // 4), self._reduction(count, self.grid.least_pixels, 1)
@@ -174,7 +168,12 @@ class Budget:
 
         ``wanted`` is the size to take if it fits, in place of one that suits the cache.
         """
-        room = int(self.resources.memory * _USABLE) - self._lasting(count) - self._fields - held
+        room = (
+            int(self.resources.memory * _USABLE)
+            - self._lasting(count, self.decoding_threads)
+            - self._fields
+            - held
+        )
         total, frame = count * self.format.nbytes, self.format.pixels
         threads = max(1, min(self.resources.threads, total // _THREAD_BYTES))
         least = self.grid.least_pixels

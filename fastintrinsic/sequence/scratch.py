@@ -17,6 +17,7 @@ from fastintrinsic.runtime.errors import InputError
 _IN_MEMORY = ("tmpfs", "ramfs")
 _MOST_RESERVED = 2**30
 _PAGE = 4096
+_SHORTEST_DIRECT_READ = 2**17
 _SLOW_BYTES_PER_SECOND = 300e6
 _SLOW_SECONDS = 0.25  # How far the disk may fall behind that rate before it counts as slow.
 
@@ -90,14 +91,15 @@ class ScratchFile:
     """Blocks in a file that has no name, so that the system frees it however the process ends.
 
     They go straight to the disk and back. Filling the system's cache would cost a third of the CPU that decoding does,
-    and ten times that in a virtual machine. A disk that proves slow gets the cache after all.
+    and ten times that in a virtual machine. The cache is used after all if the disk proves slow, or if
+    the usual read, of ``read_bytes``, is so short that it would be mostly waiting.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, read_bytes: int) -> None:
         self.capacity = usable_space(folder)
         self._folder, self._size = folder, 0
         self._file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
-        self._direct = _open_direct(self._file.fileno())
+        self._direct = _open_direct(self._file.fileno()) if read_bytes >= _SHORTEST_DIRECT_READ else None
         self._lag = 0.0
         self._lock = threading.Lock()
         self._released: dict[int, list[int]] = {}

@@ -128,7 +128,8 @@ class FrameStore(Stack):
 
     def _start_writing(self) -> None:
         if self._file is None:
-            self._file = ScratchFile(scratch_folder(self.budget.resources.scratch))
+            read_bytes = self._extent(self._resident[-1], 0, 0, self._length)[1]
+            self._file = ScratchFile(scratch_folder(self.budget.resources.scratch), read_bytes)
         group = self._resident.pop()
         file, memory = self._file, group.memory
         assert memory is not None

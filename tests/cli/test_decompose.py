@@ -1,0 +1,140 @@
+"""The ``decompose`` and ``batch`` commands."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import fastintrinsic as fi
+from fastintrinsic.cli.app import app
+from fastintrinsic.report.outputs import FILES
+from tests.sequences import shadowed, write_frames
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def report(folder):
+    return json.loads((folder / "report.json").read_text())
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.fixture
+def camera(tmp_path):
+    return write_frames(tmp_path / "café [1]", shadowed(6))
+
+
+def test_it_writes_what_the_function_returns(camera, tmp_path):
+    (camera / "img9.png").touch()
+    printed = run(
+        "decompose", camera, "-o", out := tmp_path / "out", "--illumination", "--memory", "64MiB"
+    ).output
+    expected = fi.decompose(camera)
+    np.testing.assert_array_equal(fi.read_image(out / "reflectance.png"), expected.image())
+    np.testing.assert_array_equal(fi.read_image(out / "reflectance.exr"), expected.reflectance)
+    np.testing.assert_array_equal(fi.load(out / "result.npz").reflectance, expected.reflectance)
+    facts = report(out)
+    assert (facts["format_version"], facts["frames_used"], facts["settings"]["method"]) == (1, 6, "median")
+    assert [each["name"] for each in facts["skipped"]] == [str(camera / "img9.png")]
+    assert len(list((out / "illumination").iterdir())) == 6
+    assert "6 of 7 frames" in printed and "srgb" in printed and "img9.png" in printed
+
+
+def test_options_and_windows_reach_the_function(camera, tmp_path):
+    flags = "--no-screen --transfer 2.2 --frames 1: --crop 0,0,20,30 --window 3 --step 2 --align"
+    run("decompose", camera, "-o", out := tmp_path / "out", *flags.split())
+    assert sorted(path.name for path in out.iterdir()) == ["window_000001-000003", "window_000003-000005"]
+    facts = report(out / "window_000003-000005")
+    assert (facts["shape"], facts["transfer"], facts["settings"]["screen"], len(facts["shifts"])) == (
+        [20, 30, 3],
+        2.2,
+        False,
+        3,
+    )
+
+
+@pytest.mark.parametrize("inside", ["out", "."])
+@pytest.mark.parametrize("source", ["folder", "glob", "shell"])
+def test_outputs_are_never_read_as_frames(camera, inside, source):
+    for _ in range(2):
+        sources = {"folder": [camera], "glob": [camera / "**" / "*.png"], "shell": sorted(camera.iterdir())}[
+            source
+        ]
+        run("decompose", *sources, "-o", camera / inside, "--illumination", "--no-screen")
+        assert report(camera / inside)["frames_seen"] == 6
+
+
+def test_inputs_are_never_overwritten(camera):
+    (camera / "img0.png").rename(camera / "reflectance.png")
+    before = contents(camera)
+    with pytest.raises(fi.InputError, match=r"reflectance\.png is an input"):
+        run("decompose", camera, "-o", camera)
+    assert contents(camera) == before
+
+
+def test_a_full_disk_leaves_the_earlier_outputs_and_one_line(camera, tmp_path, cli):
+    resource = pytest.importorskip("resource")
+    run("decompose", camera, "-o", out := tmp_path / "out")
+    before = contents(out)
+    limit = (out / "reflectance.png").stat().st_size + 500
+    failed = cli(
+        "decompose",
+        camera,
+        "-o",
+        out,
+        "--stride",
+        2,
+        status=1,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
+    )
+    assert failed.stderr.startswith("error:") and failed.stderr.count("\n") == 1
+    assert contents(out) == before
+
+
+_STOPPED_WHILE_WRITING = """
+import os, sys
+from fastintrinsic.cli.app import main
+from fastintrinsic.sequence.result import Decomposition
+Decomposition.save = lambda *_: (os.kill(os.getpid(), {}), sum(range(10**6)))
+main()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_a_signal_leaves_the_earlier_outputs(camera, tmp_path, name):
+    run("decompose", camera, "-o", out := tmp_path / "out")
+    before, script = contents(out), _STOPPED_WHILE_WRITING.format(int(getattr(signal, name)))
+    stopped = subprocess.run(
+        [sys.executable, "-c", script, "decompose", camera, "-o", out, "--stride", "2"], capture_output=True
+    )
+    assert stopped.returncode and b"Traceback" not in stopped.stderr
+    assert before.items() <= contents(out).items()
+    assert name == "SIGKILL" or sorted(path.name for path in out.iterdir()) == sorted(FILES)
+
+
+def test_a_batch_goes_past_a_bad_camera_and_repeats_only_what_changed(tmp_path):
+    for seed, name in enumerate(["a", "c"]):
+        write_frames(tmp_path / name, shadowed(4, seed=seed))
+    (tmp_path / "b").mkdir()
+
+    def statuses(*flags):
+        assert run("batch", tmp_path, "-o", tmp_path / "out", *flags).exit_code == 1
+        return [
+            each["status"] for each in json.loads((tmp_path / "out" / "batch.json").read_text())["cameras"]
+        ]
+
+    assert statuses() == ["done", "failed", "done"]
+    assert statuses() == ["skipped", "failed", "skipped"]
+    write_frames(tmp_path / "c", shadowed(5))
+    assert statuses() == ["skipped", "failed", "done"]
+    assert report(tmp_path / "out" / "c")["frames_used"] == 5
+    assert statuses("--transfer", "linear") == ["done", "failed", "done"]
