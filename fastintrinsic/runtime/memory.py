@@ -87,3 +87,19 @@ def release_freed_memory() -> None:
     """Make glibc hand freed blocks back, which it would otherwise keep resident for each thread's reuse."""
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+class Trimmer:
+    """Keeps a fragmented heap from growing: a video decoder's aligned blocks can leave it many times what is in use."""
+
+    def __init__(self, slack: int) -> None:
+        import psutil
+
+        self._process, self._slack = psutil.Process(), slack
+        self._resident = self._process.memory_info().rss
+
+    def __call__(self) -> None:
+        """Release freed memory if the process has grown by more than the slack since the last time."""
+        if self._process.memory_info().rss > self._resident + self._slack:
+            release_freed_memory()
+            self._resident = self._process.memory_info().rss

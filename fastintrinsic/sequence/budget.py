@@ -144,6 +144,14 @@ class Budget:
         fitting = (n for n in range(self.resources.threads, 1, -1) if self._needed(1, n) <= allowed)
         return next(fitting, 1)
 
+    @property
+    def heap_slack(self) -> int:
+        """How much freed memory may stay resident while decoding: enough for the buffers that are used again."""
+        return max(
+            self.resources.memory // 16,
+            (self.decoding_threads + 2) * batch_length(self.format) * self.format.nbytes,
+        )
+
     def stored_tiles(self, count: int) -> list[Tile]:
         """The tiles that the frame store cuts about ``count`` frames into."""
         return self.grid.cut(self.grid.frame, self.tiling(count, self.store_bytes(count))[0])

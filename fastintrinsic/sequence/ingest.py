@@ -11,7 +11,7 @@ from fastintrinsic.io.chunked import ChunkedSource, is_chunked, open_chunked, un
 from fastintrinsic.io.mapped import mapping_of
 from fastintrinsic.io.sources import FrameSource, open_source
 from fastintrinsic.runtime.jobs import current_client
-from fastintrinsic.runtime.memory import format_size
+from fastintrinsic.runtime.memory import Trimmer, format_size
 from fastintrinsic.runtime.progress import progress_bar
 from fastintrinsic.sequence import passes
 from fastintrinsic.sequence.budget import Budget
@@ -74,7 +74,11 @@ class Intake:
 
     def batches(self) -> Iterator[Batch]:
         """The source's frames, for `take`."""
-        return self._decoder.batches(self.sequence.budget.decoding_threads)
+        budget = self.sequence.budget
+        trim = Trimmer(budget.heap_slack) if budget.decodes else lambda: None
+        for batch in self._decoder.batches(budget.decoding_threads):
+            yield batch
+            trim()
 
     def take(self, batch: Batch) -> None:
         """Add the next frames."""
@@ -88,6 +92,12 @@ class Intake:
                 self.store.append(batch.frames)
         except ScratchFull as full:
             self._overflow(full)
+
+    def take_all(self, advance: Callable[[int], None]) -> None:
+        """Add every frame of the source."""
+        for batch in self.batches():
+            self.take(batch)
+            advance(len(batch))
 
     def settle(self) -> None:
         """Wait until the frames taken so far can be read."""
@@ -147,10 +157,7 @@ def ingest(
     while True:
         with contextlib.closing(Intake(decoder, resources, reducer)) as intake:
             with progress_bar("Reading", source.count, "frames", resources.progress) as advance:
-                for batch in intake.batches():
-                    intake.take(batch)
-                    advance(len(batch))
-                    del batch
+                intake.take_all(advance)
             better = _better_format(decoder, len(intake.sequence.survey))
             if better in (None, decoder.format):
                 intake.sequence.survey.check()

@@ -66,7 +66,7 @@ class Grid:
     @property
     def least_pixels(self) -> int:
         """The size of the smallest tile that is worth its halo."""
-        side = max(8, 4 * sum(self.halo))
+        side = max(16, 4 * sum(self.halo))
         return min(side, self.frame.bottom) * min(side, self.frame.right)
 
     def tile(self, core: Box) -> Tile:
