@@ -83,10 +83,12 @@ def illumination_white(result: Decomposition) -> float:
             whites[position] = np.quantile(np.abs(light).max(axis=2), _WHITE_RANK)
     if not any(whites.values()):
         return 1.0
+    # One frame full of market tents must not darken all the others.
+    white = min(max(whites.values()), 2 * np.median([value for value in whites.values() if value]))
     # The previews may have missed the brightest days.
     brightest = np.quantile(report.brightness[report.used], _WHITE_RANK)
     seen = report.brightness[list(whites)].max()
-    return float(max(whites.values()) * (brightest / seen if brightest > seen > 0 else 1))
+    return float(white * (brightest / seen if brightest > seen > 0 else 1))
 
 
 def picture_tone(result: Decomposition) -> tuple[float, Transfer]:
