@@ -19,13 +19,13 @@ _GROUP_SHARE = 1 / 7
 
 
 @inline
-def _links(graph: tuple, node: int) -> tuple[int, int]:
+def _links(graph: tuple, node: int) -> tuple:
     starts, _, _, pitch = graph
     return (0, 4) if pitch else (np.intp(starts[np.uintp(node)]), np.intp(starts[np.uintp(node + 1)]))
 
 
 @inline
-def _follow(graph: tuple, node: int, link: int) -> tuple[int, float]:
+def _follow(graph: tuple, node: int, link: int) -> tuple:
     """The neighbour at the end of a link, and the link's weight."""
     _, neighbours, weights, pitch = graph
     if not pitch:
@@ -95,9 +95,10 @@ def blocks_are_whole(graph: tuple, queue: np.ndarray) -> bool:
                 if _degree(graph, node) > _degree(graph, anchor):
                     anchor = node
             for node in block:
-                if node != anchor and not _is_tied(graph, node, anchor, queue):
-                    if not _is_tied(graph, anchor, node, queue):
-                        return False
+                if node == anchor or _is_tied(graph, node, anchor, queue):
+                    continue
+                if not _is_tied(graph, anchor, node, queue):
+                    return False
     return True
 
 

@@ -46,7 +46,9 @@ def _in_ring(pitch: int, row: int, parity: int) -> int:
 
 
 @inline
-def _relax(grid: tuple, loads: np.ndarray, ring: np.ndarray, pixels: tuple, residuals: np.ndarray | None) -> None:
+def _relax(
+    grid: tuple, loads: np.ndarray, ring: np.ndarray, pixels: tuple, residuals: np.ndarray | None
+) -> None:
     """Solve in the ring for ``pixels = (row, parity)``; or, given a plane of ``residuals``, write theirs."""
     across, down, pitch = grid
     row, parity = pixels

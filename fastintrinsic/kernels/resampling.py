@@ -7,23 +7,26 @@ from fastintrinsic.runtime.jit import inline, kernel
 
 @inline
 def _interpolate(samples: tuple, taps: tuple) -> float:
-    """A cubic through four samples, held within their range so that edges do not ring into black."""
+    """A cubic through four samples. It stays above half the least of them, so that no edge rings into black."""
     a, b, c, d = samples
     value = (a * taps[0] + b * taps[1]) + (c * taps[2] + d * taps[3])
-    return min(max(value, min(min(a, b), min(c, d))), max(max(a, b), max(c, d)))
+    least = min(min(a, b), min(c, d))
+    return max(value, least - abs(least) * np.float32(0.5))
 
 
 @kernel
 def shift_rows(
-    frame: np.ndarray, whole: tuple, taps: np.ndarray, row: np.ndarray, rounding: float, out: np.ndarray
+    frame: np.ndarray, whole: tuple, taps: np.ndarray, row: np.ndarray, limits: tuple, out: np.ndarray
 ) -> None:
     """Sample ``(H, W * C)`` rows at ``whole = (down, right)`` pixels and a fraction further, repeating the edges.
 
     ``taps`` has four weights along y and four along x. ``row`` is ``(W + 3, C)`` scratch of their dtype.
+    ``limits`` has what is added before the cast to the output's dtype, and that dtype's largest value.
     """
     height, size = frame.shape
     width, channels = len(row) - 3, row.shape[1]
     down, right = whole
+    rounding, ceiling = row.dtype.type(limits[0]), row.dtype.type(limits[1])
     real, flat = row.dtype.type, row.reshape(row.size)
     along_y = taps[0, 0], taps[0, 1], taps[0, 2], taps[0, 3]
     along_x = taps[1, 0], taps[1, 1], taps[1, 2], taps[1, 3]
@@ -43,4 +46,5 @@ def shift_rows(
                 row[x, channel] = row[stop - 1, channel]
         second, third, fourth, target = flat[channels:], flat[2 * channels :], flat[3 * channels :], out[y]
         for x in range(size):
-            target[x] = _interpolate((flat[x], second[x], third[x], fourth[x]), along_x) + real(rounding)
+            value = _interpolate((flat[x], second[x], third[x], fourth[x]), along_x)
+            target[x] = min(value, ceiling) + rounding

@@ -31,8 +31,8 @@ def _group(graph: tuple, count: int, size: int) -> tuple[np.ndarray, tuple]:
     count = poisson_coarsening.group_nodes(graph, size, groups, scratch)
     # Merging linked nodes keeps a graph planar, so there are fewer than 3 edges to a node.
     coarse = np.zeros(count + 1, np.uint32), np.empty(6 * count, np.uint32), np.empty(6 * count, dtype), 0
-    scratch = np.empty_like(groups), np.zeros(count, np.uint32), np.zeros(count, np.uint32)
-    poisson_coarsening.contract(graph, groups, coarse, scratch)
+    lists = np.empty_like(groups), np.zeros(count, np.uint32), np.zeros(count, np.uint32)
+    poisson_coarsening.contract(graph, groups, coarse, lists)
     return groups, coarse
 
 
@@ -41,8 +41,7 @@ class _Graph:
 
     def __init__(self, graph: tuple, revisit_below: float) -> None:
         count, links = len(graph[0]) - 1, int(graph[0][-1]) // 2
-        self.edges = np.empty(links, np.uint32), np.empty(links, np.uint32), np.empty(links, graph[2].dtype)
-        self.edges += (np.zeros(count),)
+        self.edges = *np.empty((2, links), np.uint32), np.empty(links, graph[2].dtype), np.zeros(count)
         poisson_coarsening.list_edges(graph, self.edges)
         # Visits double only where the work has shrunk by more than that, so a cycle's cost stays linear.
         self.is_revisited = _SMALLEST_REVISITED < links <= revisit_below

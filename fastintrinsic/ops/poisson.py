@@ -51,7 +51,7 @@ def pixel_mask(mask: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray | N
     return None if mask.all() else mask
 
 
-def _checked_weights(weights: ArrayLike, name: str, shape: tuple[int, ...]) -> np.ndarray:
+def _checked_weights(weights: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
     """Weights as ``(rows, columns, 1 or C)``."""
     weights = real_array(weights, name)
     if weights.shape not in (shape, shape[:2]):
@@ -68,12 +68,7 @@ def _weight_pairs(weights: Weights, dx: np.ndarray, dy: np.ndarray) -> list[tupl
     """For dx and for dy, two views whose minimum is each difference's weight."""
     if weights is None:
         return []
-    if (
-        isinstance(weights, tuple | list)
-        and len(weights) == 2
-        and np.ndim(weights[0]) >= 2
-        and np.shape(weights[0]) != np.shape(weights[1])
-    ):
+    if isinstance(weights, tuple | list) and len(weights) == 2 and np.ndim(weights[0]) >= 2:
         across = _checked_weights(weights[0], "weights[0]", dx.shape)
         down = _checked_weights(weights[1], "weights[1]", dy.shape)
         return [(across, across), (down, down)]
@@ -111,6 +106,29 @@ def _solve_line(differences: np.ndarray, axis: int, dtype: np.dtype) -> np.ndarr
         return None
     line = np.insert(np.cumsum(differences, axis, np.float64), 0, 0, axis)
     return (line - line.mean(axis, keepdims=True)).astype(dtype)
+
+
+def _solve_irregular(
+    dx: np.ndarray, dy: np.ndarray, mask: np.ndarray | None, pairs: list, dtype: np.dtype, threads: int
+) -> np.ndarray:
+    """One channel at a time. Channels with the same weights and gaps share a solver's levels."""
+    height, width = len(dx), dy.shape[1]
+    if height * width > MAX_WEIGHTED_PIXELS:
+        raise InputError(
+            f"dx is for {height}×{width} pixels: with a mask, weights or NaN the limit is "
+            f"{MAX_WEIGHTED_PIXELS:,}, so crop or reduce the image"
+        )
+    image = np.empty((height, width, dx.shape[2]), dtype)
+    solver = fingerprint = None
+    for channel in range(dx.shape[2]):
+        across, down = _links(dx, dy, mask, pairs, channel)
+        own = [np.packbits(links > 0).tobytes() for links in (across, down)]
+        if solver is None or own != fingerprint or any(pair[0].shape[2] > 1 for pair in pairs):
+            del solver
+            solver, fingerprint = WeightedSolver(across, down, mask, dtype, threads), own
+        del across, down
+        solver.solve(dx[..., channel], dy[..., channel], image[..., channel])
+    return image
 
 
 def integrate_gradients(
@@ -161,19 +179,4 @@ def integrate_gradients(
             image = solve_rectangle(dx, dy, solving_dtype(height, width, dtype), threads)
         if image is not None:
             return image.astype(dtype, copy=False).reshape(shape)
-    if height * width > MAX_WEIGHTED_PIXELS:
-        raise InputError(
-            f"dx is for {height}×{width} pixels: with a mask, weights or NaN the limit is "
-            f"{MAX_WEIGHTED_PIXELS:,}, so crop or reduce the image"
-        )
-    image = np.empty((height, width, dx.shape[2]), dtype)
-    solver = fingerprint = None
-    for channel in range(dx.shape[2]):
-        across, down = _links(dx, dy, mask, pairs, channel)
-        own = [np.packbits(links > 0).tobytes() for links in (across, down)]
-        if solver is None or own != fingerprint or any(pair[0].shape[2] > 1 for pair in pairs):
-            del solver
-            solver, fingerprint = WeightedSolver(across, down, mask, dtype, threads), own
-        del across, down
-        solver.solve(dx[..., channel], dy[..., channel], image[..., channel])
-    return image.reshape(shape)
+    return _solve_irregular(dx, dy, mask, pairs, dtype, threads).reshape(shape)

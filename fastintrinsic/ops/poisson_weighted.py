@@ -1,6 +1,7 @@
 """The solve with a mask, weights or missing gradients: conjugate gradients under a multigrid preconditioner."""
 
 import functools
+import math
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class WeightedSolver:
                     np.maximum(weights, SMALLEST_WEIGHT, out=weights, where=is_linked)
                     dtype = np.dtype(np.float64)
         self.grid = Grid(across, down, dtype, threads)
-        self.has_levels = False
+        self.has_levels = False  # Built on first use, when the caller has let go of the weights.
 
     def solve(self, dx: np.ndarray, dy: np.ndarray, out: np.ndarray) -> None:
         """Write the solution with mean 0 in each part. Gradients of weight 0 may hold anything."""
@@ -51,34 +52,35 @@ class WeightedSolver:
         if not self.has_levels:
             grid.coarsen(blocks=True)
             self.has_levels = True
-        gradients = grid.zeros(), grid.zeros()
-        largest = 0.0
-        for flat, differences, weights in zip(gradients, (dx, dy), (grid.across, grid.down), strict=True):
-            grid.fill(flat, differences)
-            np.copyto(flat, 0, where=weights == 0)
-            largest = max(largest, flat.max(), -flat.min())
-        # A power of two brings any units into the range of float32 without rounding.
-        exponent = int(np.frexp(largest)[1])
-        if abs(exponent) > 10:
-            for flat in gradients:
-                np.ldexp(flat, -exponent, out=flat)
-            largest = np.ldexp(largest, -exponent)
-        else:
-            exponent = 0
+        gradients, steepest, unit = self._load(dx, dy)
         image = grid.zeros(dtype=np.float64)
-        if not self._iterate(gradients, image, largest, _BLOCK_ITERATIONS):
+        if not self._iterate(gradients, image, steepest, _BLOCK_ITERATIONS):
             grid.coarsen(blocks=False)
-            if not self._iterate(gradients, image, largest, _MAX_ITERATIONS):
+            if not self._iterate(gradients, image, steepest, _MAX_ITERATIONS):
                 raise InputError(
                     f"weights: the integration did not converge in {_MAX_ITERATIONS} iterations; "
                     "narrow their range, or set the smallest to 0"
                 )
-        del gradients, flat
+        del gradients
         result = np.empty(out.shape, self.dtype)
-        center_parts(
-            image.reshape(grid.shape), self.labels, np.zeros((self.parts + 1, 2)), 2.0**exponent, result
-        )
+        center_parts(image.reshape(grid.shape), self.labels, np.zeros((self.parts + 1, 2)), unit, result)
         out[:] = result
+
+    def _load(self, dx: np.ndarray, dy: np.ndarray) -> tuple[tuple, float, float]:
+        """The gradients in the grid's layout, the steepest of them, and the unit that both are in."""
+        grid, steepest = self.grid, 0.0
+        gradients = grid.zeros(), grid.zeros()
+        for flat, differences, weights in zip(gradients, (dx, dy), (grid.across, grid.down), strict=True):
+            grid.fill(flat, differences)
+            np.copyto(flat, 0, where=weights == 0)
+            steepest = max(steepest, float(flat.max()), -float(flat.min()))
+        # A power of two brings any units to the middle of float32's range without rounding.
+        exponent = math.frexp(steepest)[1] - 1
+        if abs(exponent) <= 10:
+            return gradients, steepest, 1.0
+        for flat in gradients:
+            np.ldexp(flat, -exponent, out=flat)
+        return gradients, math.ldexp(steepest, -exponent), 2.0**exponent
 
     def _iterate(self, gradients: tuple, image: np.ndarray, steepest: float, limit: int) -> bool:
         """Improve ``image`` by flexible conjugate gradients, and return whether it converged.

@@ -4,29 +4,32 @@ The template is the mean of the gradient directions of a few frames, in which mo
 placed roughly on a thumbnail, then to a whole pixel and below on the patches where the template is firmest.
 """
 
-import functools
 import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from fastintrinsic.kernels.registration import cut_patches, fit_sums
 from fastintrinsic.kernels.resampling import shift_rows
 from fastintrinsic.ops.arrays import kernel_input, working_dtype
-from fastintrinsic.sequence.registration import (
-    BORDER,
-    Shift,
-    Thumbnails,
-    agreement,
-    directions,
-    interior,
-    peak,
-)
+from fastintrinsic.ops.transfer import full_scale
+from fastintrinsic.sequence.registration import BORDER, Shift, Thumbnails, directions, peak
 
 _TEMPLATE_FRAMES = 8
-_THUMBNAIL_PIXELS = 16_000
+_THUMBNAIL_PIXELS = 12_000
 _PATCH, _PATCHES, _CANDIDATES_PER_AXIS = 32, 12, 7
 _LEAST_AGREEMENT = 0.12
 _NEGLIGIBLE = 0.03  # A fraction of a pixel that is not worth the blur of resampling.
+
+
+def _rows(frame: np.ndarray) -> np.ndarray:
+    """A frame as ``(H, W * C)``, in one of the four dtypes that the kernels take."""
+    if frame.dtype == bool:
+        frame = frame.view(np.uint8)
+    wide = working_dtype(frame.dtype) if frame.dtype.kind == "f" else np.float64
+    return kernel_input(frame, frame.dtype if frame.dtype in (np.uint8, np.uint16) else wide).reshape(
+        len(frame), -1
+    )
 
 
 def _split(shift: Shift) -> tuple[tuple[int, ...], np.ndarray]:
@@ -47,54 +50,43 @@ def shift_frame(frame: np.ndarray, shift: Shift | None) -> np.ndarray:
     """Undo the shift of an ``(H, W, C)`` frame by cubic interpolation, in its own dtype; edges are repeated."""
     if shift is None or max(map(abs, shift)) < _NEGLIGIBLE:
         return frame
-    height, width, channels = frame.shape
+    _, width, channels = frame.shape
     (down, right), fractions = _split(shift)
     t = fractions[:, None]
     taps = np.hstack([-t * (1 - t) ** 2, 2 - 5 * t**2 + 3 * t**3, t + 4 * t**2 - 3 * t**3, t**3 - t**2]) / 2
-    is_native = frame.dtype in (np.uint8, np.uint16)
-    stored = (
-        frame.dtype
-        if is_native
-        else working_dtype(frame.dtype)
-        if frame.dtype.kind == "f"
-        else np.dtype(np.float64)
-    )
-    real = working_dtype(stored)
-    rows, out = kernel_input(frame, stored).reshape(height, -1), np.empty((height, width * channels), stored)
+    rows = _rows(frame)
+    out, real = np.empty_like(rows), working_dtype(rows.dtype)
+    ceiling = float(np.finfo(frame.dtype).max) if frame.dtype.kind == "f" else full_scale(frame.dtype)
     whole = down, max(1 - width, min(right, width - 1))
-    shift_rows(rows, whole, taps.astype(real), np.empty((width + 3, channels), real), 0.5 * is_native, out)
-    if not is_native and frame.dtype.kind != "f":
+    limits = 0.5 * (rows.dtype.kind == "u"), ceiling
+    shift_rows(rows, whole, taps.astype(real), np.empty((width + 3, channels), real), limits, out)
+    if rows.dtype.kind == "f" != frame.dtype.kind:
         np.rint(out, out=out)
     return out.reshape(frame.shape).astype(frame.dtype, copy=False)
 
 
+def _cut(frame: np.ndarray, corners: np.ndarray, size: int) -> np.ndarray:
+    """The intensity in square patches, NaN outside the frame."""
+    patches = np.empty((len(corners), size, size), np.float32)
+    cut_patches(_rows(frame), corners, frame.shape[2], patches)
+    return patches
+
+
 def _refine(template: np.ndarray, patches: np.ndarray, start: np.ndarray) -> np.ndarray | None:
     """Where the template lies in the larger patches, by robust Gauss-Newton steps from ``start``."""
-    size = template.shape[1] - 2
-    centre = np.ascontiguousarray(template[:, 1:-1, 1:-1])
-    slopes = [template[:, 2:, 1:-1] - template[:, :-2, 1:-1], template[:, 1:-1, 2:] - template[:, 1:-1, :-2]]
-    jacobian = np.stack(slopes).view(np.float32).reshape(2, -1) / 2
-    position, weighted, inverse = start + 1.0, jacobian, np.zeros((2, 2))
-    for step in range(8):
-        (y, x), (down, right) = np.floor(position).astype(int).tolist(), (position % 1).tolist()
-        if not 0 <= min(y, x) <= max(y, x) < patches.shape[1] - size:
+    top, left = (start + 1).tolist()
+    room = patches.shape[1] - template.shape[1] + 2
+    for _ in range(10):
+        if not 0 <= min(top, left) <= max(top, left) < room:
             return None
-        window = patches[:, y : y + size + 1, x : x + size + 1]
-        window = window[:, 1:] * down + window[:, :-1] * (1 - down)
-        window = window[:, :, 1:] * right + window[:, :, :-1] * (1 - right)
-        misfit = (window - centre).ravel()
-        if step < 2:
-            weights = np.repeat((window != 0).ravel() / (1 + 4 * np.abs(misfit) ** 2), 2)
-            weighted = jacobian * weights
-            hessian = np.einsum("ik,jk->ij", weighted, jacobian).astype(float)
-            if np.linalg.det(hessian) <= 1e-3 * np.trace(hessian) ** 2:
-                return None
-            inverse = np.linalg.inv(hessian)
-        change = np.clip(inverse @ np.einsum("ik,k->i", weighted, misfit.view(np.float32)), -1, 1)
-        position -= change
-        if np.abs(change).max() < 0.015:
+        yy, yx, xx, y, x, agreement = fit_sums(template.view(np.float32), patches.view(np.float32), top, left)
+        if (determinant := yy * xx - yx**2) <= 1e-3 * (yy + xx) ** 2:
+            return None
+        down, right = (xx * y - yx * x) / determinant, (yy * x - yx * y) / determinant
+        top, left = top - max(-1, min(down, 1)), left - max(-1, min(right, 1))
+        if math.hypot(down, right) < 0.005:
             break
-    return position - 1 if agreement(window, centre) > _LEAST_AGREEMENT else None
+    return np.array([top - 1, left - 1]) if agreement > _LEAST_AGREEMENT else None
 
 
 def template_frames(count: int) -> list[int]:
@@ -151,18 +143,12 @@ class Aligner:
         return placed
 
     def _patches(self, frame: np.ndarray, offset: np.ndarray, margin: int) -> np.ndarray:
-        """The directions in the patches, moved and widened; 0 outside the frame, and the template's mask."""
-        height, width, channels = frame.shape
-        span = np.arange(-margin, self._size + BORDER + margin)
-        rows, columns = (self._corners + offset).T[:, :, None] + span
-        y, x = np.clip(rows, 0, height - 1), np.clip(columns, 0, width - 1)
-        positions = y[:, :, None] * width + x[:, None]
-        pixels = frame.reshape(-1, channels).take(positions, axis=0).astype(np.float32, copy=False)
-        inside = (y == rows)[:, :, None] & (x == columns)[:, None]
+        """The directions in the patches, moved and widened; 0 outside the frame and the mask."""
+        corners, size = self._corners + (offset - margin), self._size + BORDER + 2 * margin
+        intensity = _cut(frame, corners, size)
         if self._mask is not None:
-            inside &= self._mask.take(positions)
-        field = directions(functools.reduce(np.add, np.moveaxis(pixels, -1, 0)))
-        return field if inside.all() else field * interior(inside)
+            intensity[_cut(self._mask[..., None], corners, size) == 0] = np.nan
+        return directions(intensity)
 
     def _locate(self, frame: np.ndarray) -> np.ndarray | None:
         """The frame's shift from the template."""

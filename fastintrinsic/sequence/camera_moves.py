@@ -31,7 +31,7 @@ class _Views:
         return self.distances[first, second]
 
     def first_change(self, start: int, stop: int, limit: float) -> int:
-        """A frame after ``start`` and up to ``stop`` that has left the view of ``start`` while the one before has not."""
+        """A frame up to ``stop`` that has left the view of ``start``, while the one before it has not."""
         anchor = start
         while stop - start > 1:
             middle = (start + stop) // 2

@@ -9,6 +9,8 @@ import math
 
 import numpy as np
 
+from fastintrinsic.kernels.registration import smooth_slopes, to_directions
+
 Shift = tuple[float, float]
 """How far down and right a frame's content lies from where it is in the reference, in pixels."""
 
@@ -22,32 +24,18 @@ _LEAST_TEXTURE = 0.25
 
 
 def directions(intensity: np.ndarray) -> np.ndarray:
-    """The gradient directions of ``(..., rows, columns)`` float32 images; shorter where there is only noise."""
-    intensity = np.maximum(intensity, 0)
-    known = np.isfinite(intensity)
-    mean = float(intensity.mean() if known.all() else intensity[known].sum() / max(known.sum(), 1))
-    levels = np.log(intensity + np.float32(0.02 * mean + 1e-30))
-    with np.errstate(invalid="ignore"):
-        for _ in range(BORDER - 1):
-            levels = levels[..., 1:, :] + levels[..., :-1, :]
-            levels = levels[..., 1:] + levels[..., :-1]
-        falling = levels[..., 1:, 1:] - levels[..., :-1, :-1]
-        rising = levels[..., :-1, 1:] - levels[..., 1:, :-1]
-        field = np.empty(falling.shape, np.complex64)
-        field.real, field.imag = falling + rising, falling - rising
-    if not known.all():
-        field[~np.isfinite(field)] = 0
-    squares = np.square(field.real) + np.square(field.imag)
-    sample = np.sort(squares.ravel()[:: squares.size // 500 | 1])
-    field *= 1 / np.sqrt(squares + np.float32(sample[len(sample) // 2] / 2 + 1e-4))
+    """The gradient directions of float32 ``(images, rows, columns)``: short in mere noise, and 0 near NaN."""
+    count, rows, columns = intensity.shape
+    sample = intensity.ravel()[:: intensity.size // 500 | 1]
+    sample = sample[np.isfinite(sample)]
+    darkest = 0.02 * float(np.abs(sample).sum()) / max(len(sample), 1) + 1e-30
+    levels = np.log(np.maximum(intensity, 0) + np.float32(darkest)).ravel()
+    slopes = np.empty((2, count, rows, columns), np.float32)
+    smooth_slopes(levels, columns, slopes.reshape(2, -1))
+    squares = np.sort(np.square(slopes[:, :, :-BORDER:5, :-BORDER:5]).sum(0), None)
+    field = np.empty((count, rows - BORDER, columns - BORDER), np.complex64)
+    to_directions(slopes, squares[len(squares) // 2] / 2 + np.float32(1e-4), field.view(np.float32))
     return field
-
-
-def agreement(first: np.ndarray, second: np.ndarray) -> float:
-    """The correlation of two fields, from -1 to 1."""
-    first, second = first.view(np.float32), second.view(np.float32)
-    norms = float(np.square(first).sum()) * float(np.square(second).sum())
-    return float((first * second).sum()) / math.sqrt(norms) if norms else 0.0
 
 
 def _vertex(before: float, peak: float, after: float) -> float:
@@ -83,7 +71,7 @@ class Thumbnails:
         self.factor = max(1, min(math.ceil(math.sqrt(height * width / pixels)), min(height, width) // 32))
         self.shape = height // self.factor, width // self.factor
         self.padded = tuple(fft.next_fast_len(size + size // 8, real=True) for size in self.shape)
-        self.inside = None if mask is None else interior(self._reduced(mask[..., None]) == self.factor**2)
+        self.inside = None if mask is None else _interior(self._reduced(mask[..., None]) == self.factor**2)
 
     def _reduced(self, frame: np.ndarray) -> np.ndarray:
         (rows, columns), factor = self.shape, self.factor
@@ -99,8 +87,8 @@ class Thumbnails:
         from scipy import fft
 
         reduced = self._reduced(frame)
-        field = directions(reduced)
-        counted = interior(reduced > 0)
+        field = directions(reduced[None])[0]
+        counted = reduced[1:-2, 1:-2] > 0
         if self.inside is not None:
             field *= self.inside
             counted &= self.inside
@@ -125,7 +113,7 @@ class Thumbnails:
         )
 
 
-def interior(inside: np.ndarray) -> np.ndarray:
+def _interior(inside: np.ndarray) -> np.ndarray:
     """Where `directions` uses only pixels that are ``inside``."""
     for _ in range(BORDER):
         inside = inside[..., 1:, :] & inside[..., :-1, :]

@@ -76,7 +76,7 @@ ORDINARY = {
     "faint ground": lambda rng, count: days(count, rng, PAINT**0.1, 0.1),
     "wide shadows": lambda rng, count: days(count, rng, PAINT, 0.2, 60),
     "sweeping shadow": lambda rng, count: (
-        PAINT * np.where(X < np.linspace(0, 56, count)[:, None, None] - Y / 9, 0.2, 1)
+        PAINT * np.where(np.linspace(0, 56, count)[:, None, None] - Y / 9 > X, 0.2, 1)
     ),
     "black ground": lambda rng, count: days(count, rng) * (np.hypot(Y - 24, X - 32) < 14),
     "white ground": lambda rng, count: from_linear(days(count, rng) + (X > 12), "srgb", np.uint8),
