@@ -5,6 +5,7 @@ import functools
 import numbers
 import re
 import sys
+import time
 from pathlib import Path
 
 from fastintrinsic.runtime.errors import InputError
@@ -65,6 +66,12 @@ def container_limit(root: Path = Path("/")) -> int | None:
 
 def available_memory() -> int:
     """What this process could still take, within the machine, its container and ``ulimit -v``."""
+    return _measure_available(int(10 * time.monotonic()))
+
+
+@functools.lru_cache(maxsize=1)
+def _measure_available(moment: int) -> int:
+    """Once for each ``moment``, since it takes as long as a tiny job."""
     import psutil
 
     room = [psutil.virtual_memory().available]

@@ -58,7 +58,10 @@ def _warn_of_skipped(survey: Survey) -> None:
 
 def _fold_stream(decoder: Decoder, resources: Resources, operation: np.ufunc) -> Fields:
     """Fold frames as they are decoded, so that none is stored."""
-    budget, survey = Budget(resources, decoder.settings, _reducer(operation), decoder.format), Survey()
+    budget, survey = (
+        Budget(resources, decoder.settings, _reducer(operation), decoder.format, overlapping=True),
+        Survey(),
+    )
     budget.check(1)
     fields: Fields = ()
     with progress_bar("Reading", decoder.source.count, "frames", resources.progress) as advance:

@@ -47,7 +47,7 @@ class Budget:
     decodes: bool = True
     """Whether the frames pass through the store. Those of an array stay where they are."""
     overlapping: bool = False
-    """Whether decoding goes on, and the last result is still held, while the next is computed."""
+    """Whether decoding goes on, and an earlier result is still held, while a result is computed."""
 
     source_bytes: int = 0
     """What the source holds while it is read."""
@@ -102,7 +102,9 @@ class Budget:
         previews = min(count, PREVIEWS) * self.format.nbytes / preview_step(self.format.shape) ** 2
         samples = min(count, gauge.FRAMES) * self.format.nbytes * min(1, gauge.PIXELS / self.format.pixels)
         mask = (5 * self.format.pixels + self.format.nbytes) * (self.settings.mask is not None)
-        beside = (self._decoding(decoders) + self._planes(self.format.channels + 1)) * self.overlapping
+        beside = (
+            self._decoding(decoders) + self._planes(self.format.channels + 1) + 2 * int(previews)
+        ) * self.overlapping
         return count * _SURVEY_BYTES + int(previews + samples) + mask + beside
 
     def _needed(self, count: int, decoders: int = 1, *, gaps: bool = False) -> int:
@@ -139,6 +141,8 @@ class Budget:
     @cached_property
     def decoding_threads(self) -> int:
         """The most threads that decode without taking more than a small share of the budget from the rest."""
+        if self.resources.threads == 1:
+            return 1
         least = self._needed(1)
         allowed = least + (self.resources.memory - least) // 4
         fitting = (n for n in range(self.resources.threads, 1, -1) if self._needed(1, n) <= allowed)

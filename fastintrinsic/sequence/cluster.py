@@ -160,8 +160,11 @@ class ClusterStack(Stack):
     def map_tiles(self, job: TileJob, positions: np.ndarray, collect: Collect) -> None:
         """See `Stack`."""
         least = self._array.nbytes * job.grid.least_pixels // self.budget.format.pixels
+        limit = max(self._task_bytes, least)
+        # Bands of whole rows are the cheapest to cut from whole frames, unless they would be mostly halo.
+        in_bands = self._array.numblocks[2] == 1 and 32 * self._array[:, 0].nbytes <= limit
         array = self._array.rechunk(
-            (-1, "auto", "auto", -1), block_size_limit=max(self._task_bytes, least), method=self._method
+            (-1, "auto", -1 if in_bands else "auto", -1), block_size_limit=limit, method=self._method
         )
         sides = {axis: min(sum(job.grid.halo) + 1, array.shape[axis]) for axis in (1, 2)}
         array = array.rechunk(
