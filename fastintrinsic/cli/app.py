@@ -33,5 +33,3 @@ def main() -> None:
         app(prog_name="fastintrinsic")
     except (InputError, OSError, MemoryError) as error:
         sys.exit(f"error: {str(error) or 'out of memory'}")
-    finally:
-        gc.freeze()  # Nor is there any need to look on the way out.
