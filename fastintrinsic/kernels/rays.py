@@ -31,7 +31,7 @@ def _slab(start: float, step: float) -> tuple:
 
 
 @inline
-def _enter_cube(start: tuple, step: tuple) -> float:
+def _enter_cube(start: tuple, step: tuple) -> np.float32:
     x, y, z = _slab(start[0], step[0]), _slab(start[1], step[1]), _slab(start[2], step[2])
     enter = max(x[0], y[0], z[0])
     return enter if enter < min(x[1], y[1], z[1]) else _MISS

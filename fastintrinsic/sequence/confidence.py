@@ -29,8 +29,8 @@ def tile_support(tile: np.ndarray, domain: Domain) -> np.ndarray:
     frames = spaced_sample(len(tile), _CHECKED_FRAMES)
     lowest, highest = -np.inf, np.inf
     if domain.floor is not None:
-        lowest = from_linear(np.array(_NEAR_BLACK * domain.floor), domain.transfer, np.float64)
-        lowest = float(lowest) * full_scale(tile.dtype)
+        black = from_linear(np.array(_NEAR_BLACK * domain.floor), domain.transfer, np.float64)
+        lowest = float(black) * full_scale(tile.dtype)
     if tile.dtype.kind in "ui":  # Python's integers are compared without a conversion of the frames.
         lowest, highest = round(max(lowest, -(2**63))), int(CLIPPED * full_scale(tile.dtype))
     counts = np.zeros(tile.shape[1:], np.uint8)

@@ -75,17 +75,18 @@ def _integrate(fields: Fields, mask: np.ndarray | None, threads: int) -> tuple[n
     return poisson.integrate_gradients(dx, dy, mask=mask, threads=threads), trust
 
 
+def _steps(differences: np.ndarray) -> np.ndarray:
+    """An edge is kept or dropped in all channels together, so that a change of colour stays whole."""
+    large = np.moveaxis(np.abs(differences) > RETINEX_THRESHOLD, 2, 0)
+    return differences * functools.reduce(np.logical_or, large)[..., None]
+
+
 def _integrate_retinex(
     fields: Fields, mask: np.ndarray | None, threads: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """An edge is kept or dropped in all channels together, so that no channel loses its part of a colour."""
     dx, dy, support = fields
     trust = confidence(dx, dy, support, mask, threads)
-    kept = [
-        d * functools.reduce(np.logical_or, np.moveaxis(abs(d) > RETINEX_THRESHOLD, 2, 0))[..., None]
-        for d in (dx, dy)
-    ]
-    return poisson.integrate_gradients(*kept, mask=mask, threads=threads), trust
+    return poisson.integrate_gradients(_steps(dx), _steps(dy), mask=mask, threads=threads), trust
 
 
 def _reduce_refined(tile: np.ndarray, domain: Domain) -> Fields:

@@ -91,7 +91,8 @@ def _reflectance_gradients(
 ) -> np.ndarray:
     dx, dy, _, edges, light = fields
     gradients = np.where(known, np.moveaxis(edges[..., 0], 2, 0), 0)
-    surveyed = np.flatnonzero(known)[spaced_sample(np.count_nonzero(known), _SURVEYED_EDGES)]
+    surveyed = np.flatnonzero(known)
+    surveyed = surveyed[spaced_sample(len(surveyed), _SURVEYED_EDGES)]
     unsteadiness = _unsteadiness(gradients.take(surveyed), spreads.take(surveyed))
     modes, paint = lighting_modes(light, surveyed % known[0].size, threads), _expected_paint(dx, dy)
     rest = gradients = np.ascontiguousarray(gradients)
@@ -115,8 +116,8 @@ def _settle(
     """Move ``start`` toward the weighted least-squares fit to the ``known`` edges of ``target``.
 
     A plain fit comes first. Each further step integrates the weighted misfit, with the coefficients of Chebyshev's
-    iteration of the fourth kind, which needs only that no weight exceeds 1. An exact solve takes five times as
-    long and is no nearer to the truth.
+    iteration of the fourth kind, which needs only that no weight exceeds 1. An exact solve takes several times as
+    long and is hardly nearer to the truth.
     """
     height, width = start.shape
     misfit = np.empty((height, width - 1), np.float32), np.empty((height - 1, width), np.float32)
@@ -150,5 +151,6 @@ def refine(levels: np.ndarray, fields: tuple[np.ndarray, ...], mask: np.ndarray 
     spreads[~known] = 0
     target = _reflectance_gradients(fields, spreads, known, threads)
     grey = channel_mean(levels)
+    # Where the gradients do not fit together, strong and unsteady edges give way. Spread evenly, it would be a halo.
     weights = known / (1 + (spreads**2 + target**2) / _FLAT**2)
     levels += (_settle(grey, target, weights, known, mask, threads) - grey)[..., None]

@@ -185,7 +185,8 @@ class Scene:
             first, fraction = int(offset), offset % 1
             taps = np.convolve(_LENS_BLUR, (1 - fraction, fraction)).astype(np.float32)
             before = (slice(None),) * axis
-            image = sum(
+            terms = (
                 tap * image[*before, start : start + length] for start, tap in enumerate(taps, first) if tap
             )
+            image = functools.reduce(np.add, terms)
         return np.stack(list(image), -1)

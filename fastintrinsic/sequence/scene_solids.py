@@ -65,7 +65,8 @@ class Square:
         self._noise = rng.uniform(-1, 1, (64, 64)).astype(np.float32)
         self.axes = rotation(rng.uniform(-1.4, 1.4), 0, 1)
         """Right, ahead and up as the camera sees them. It faces anywhere from west through north to east."""
-        self._parts = [(solid((0, 0, -1), (90, 90, 1), self.axes), "ground", (0.34, 0.32, 0.29))]
+        self._parts: list[tuple[np.ndarray, str, ArrayLike]] = []
+        self._add((0, 0, -1), (90, 90, 1), "ground", (0.34, 0.32, 0.29), np.eye(3))
         for across in np.linspace(-19, 19, 6):
             self._add_house(rng, across + rng.uniform(-0.5, 0.5), rng.uniform(12, 16) - across**2 / 90)
         for place, cell in enumerate(rng.permutation(12)[:9]):
