@@ -10,7 +10,7 @@ from typing import Any
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of each dataclass parameter as options, and hand the command the dataclass."""
     own = inspect.signature(command).parameters
-    groups = {
+    groups: dict[str, Any] = {
         name: each.annotation for name, each in own.items() if dataclasses.is_dataclass(each.annotation)
     }
     shown = [each for name, each in own.items() if name not in groups]

@@ -108,9 +108,9 @@ def _reduce(source: Any, operation: np.ufunc | None, options: dict[str, Any]) ->
     if operation is not np.add:
         return fields[0].reshape(format_.shape)
     with np.errstate(invalid="ignore"):
-        return np.divide(*fields, out=np.empty(fields[0].shape, working_dtype(format_.dtype))).reshape(
-            format_.shape
-        )
+        return np.divide(
+            fields[0], fields[1], out=np.empty(fields[0].shape, working_dtype(format_.dtype))
+        ).reshape(format_.shape)
 
 
 def temporal_median(source: Any, **options: Any) -> np.ndarray:

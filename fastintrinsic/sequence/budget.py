@@ -92,9 +92,8 @@ class Budget:
             self.overlapping and self.format.dtype.kind == "f"
         )  # Stored frames cannot make way for it later.
         irregular = gaps or self.reducer.weighted or self.settings.mask is not None
-        solver = poisson.scratch_bytes(
-            *self.format.shape[:2], working_dtype(self.format.dtype), irregular=irregular
-        )
+        height, width = self.format.shape[:2]
+        solver = poisson.scratch_bytes(height, width, working_dtype(self.format.dtype), irregular=irregular)
         results = self._planes(self.reducer.integrate_planes(self.format.channels))
         return self._fields + results + max(solver, min(MIB, 64 * self.format.nbytes))
 

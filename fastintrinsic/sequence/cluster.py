@@ -13,7 +13,6 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-from dask.array.overlap import ensure_minimum_chunksize, overlap_internal
 from distributed import as_completed, futures_of
 
 from fastintrinsic.io.chunked import ChunkedSource
@@ -28,7 +27,7 @@ from fastintrinsic.sequence.frame_format import FrameFormat
 from fastintrinsic.sequence.settings import Resources, Settings
 from fastintrinsic.sequence.stacks import Align, Collect, Shift, Stack
 from fastintrinsic.sequence.survey import Survey, preview, preview_stride
-from fastintrinsic.sequence.tiles import Box, Piece, TileJob
+from fastintrinsic.sequence.tiles import Box, Piece, Tile, TileJob
 
 _TASK_BYTES = 64 * MIB  # Dask spends about a millisecond on a task, and each slab has a share in each tile.
 _TASKS_PER_THREAD = 2
@@ -51,14 +50,12 @@ def _apply_shifts(frames: np.ndarray, shifts: dict[int, Shift], block_info: Any)
     return np.stack([shift_frame(frame, shifts.get(at)) for at, frame in enumerate(frames, start)])
 
 
-def _reduce_tile(
-    job: TileJob, positions: np.ndarray, tiles: dict, frames: np.ndarray, block: tuple[int, ...]
-) -> list[Piece]:
-    return job(frames if len(positions) == len(frames) else frames[positions], tiles[block[1:3]])
+def _reduce_tile(job: TileJob, positions: np.ndarray, frames: np.ndarray, tile: Tile) -> list[Piece]:
+    return job(frames if len(positions) == len(frames) else frames[positions], tile)
 
 
-def _call(block: np.ndarray, function: Callable, block_id: tuple[int, ...]) -> Any:
-    return function(block, block_id)
+def _call(block: np.ndarray, function: Callable, argument: Any) -> Any:
+    return function(block, argument)
 
 
 def _edges(sizes: tuple[int, ...]) -> list[int]:
@@ -101,17 +98,19 @@ class ClusterStack(Stack):
             return self._array
         return self._array.rechunk((length, -1, -1, -1), method=self._method)
 
-    def _map_blocks(self, function: Callable, array: da.Array) -> Iterator[Any]:
-        """``function(block, its place among the blocks)`` on the workers, in the order of finishing."""
-        shared = dask.delayed(function, traverse=False)
-        outcomes = array.map_blocks(_call, shared, meta=np.empty((0, 0, 0, 0), object))
+    def _as_completed(self, outcomes: Any) -> Iterator[Any]:
+        """The blocks of some Dask arrays, which hold any objects, in the order of finishing."""
         return (future.result() for future in as_completed(futures_of(self._client.persist(outcomes))))
 
     def _map_slabs(self, function: Callable[[np.ndarray, int], Any]) -> Iterator[Any]:
         """``function(frames, first position)`` of each slab."""
-        slabs = self._slabs()
+        slabs, shared = self._slabs(), dask.delayed(function, traverse=False)
         starts = _edges(slabs.chunks[0])
-        return self._map_blocks(lambda frames, block: function(frames, starts[block[0]]), slabs)
+
+        def call(frames: np.ndarray, function: Callable, block_id: tuple[int, ...]) -> Any:
+            return function(frames, starts[block_id[0]])
+
+        return self._as_completed(slabs.map_blocks(call, shared, meta=np.empty((0, 0, 0, 0), object)))
 
     def survey(self) -> Survey:
         """Have the workers summarise every frame."""
@@ -166,13 +165,18 @@ class ClusterStack(Stack):
         array = self._array.rechunk(
             (-1, "auto", -1 if in_bands else "auto", -1), block_size_limit=limit, method=self._method
         )
-        sides = {axis: min(sum(job.grid.halo) + 1, array.shape[axis]) for axis in (1, 2)}
-        array = array.rechunk(
-            {axis: ensure_minimum_chunksize(sides[axis], array.chunks[axis]) for axis in sides}
-        )
-        rows, columns = (list(enumerate(itertools.pairwise(_edges(array.chunks[axis])))) for axis in sides)
-        tiles = {(i, j): job.grid.tile(Box(*down, *across)) for i, down in rows for j, across in columns}
-        padded = overlap_internal(array, {axis: job.grid.halo for axis in sides if array.numblocks[axis] > 1})
-        for pieces in self._map_blocks(functools.partial(_reduce_tile, job, positions, tiles), padded):
+        rows, columns = (list(itertools.pairwise(_edges(array.chunks[axis]))) for axis in (1, 2))
+        if self._method == "tasks":  # Each tile gathers its own parts, which saves a copy.
+            array = self._array
+        shared, outcomes = dask.delayed(functools.partial(_reduce_tile, job, positions), traverse=False), []
+        for tile in (job.grid.tile(Box(*down, *across)) for down in rows for across in columns):
+            frames = array[:, *tile.padded.within(job.grid.frame)]
+            call = functools.partial(_call, argument=tile)
+            outcomes.append(
+                da.blockwise(
+                    call, "", frames, "tyxc", shared, None, concatenate=True, meta=np.empty((), object)
+                )
+            )
+        for pieces in self._as_completed(outcomes):
             for piece in pieces:
                 collect(piece)

@@ -68,10 +68,10 @@ class Gauge:
         height, width = shape
         self._mask, self._labels, pixels = mask, None, _scattered(height, width)
         if mask is not None:
-            known = (
+            dx, dy = (
                 np.broadcast_to(np.float32(0), size) for size in ((height, width - 1), (height - 1, width))
             )
-            self._labels = poisson.part_labels(*known, mask)[0]
+            self._labels = poisson.part_labels(dx, dy, mask)[0]
             pixels = _within_parts(pixels, self._labels.ravel())
         # By brightness, so that the frames' order plays no part; and fewer if a mask has very many parts.
         ranked = np.lexsort((summaries["digest"], summaries["level"]))

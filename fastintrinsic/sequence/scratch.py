@@ -50,7 +50,7 @@ def scratch_folder(scratch: str | os.PathLike | None) -> Path:
         scratch = platformdirs.user_cache_dir("fastintrinsic")
     try:
         Path(scratch).mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=scratch).close()
+        tempfile.TemporaryFile(dir=Path(scratch)).close()
     except OSError as error:
         raise InputError(
             f"scratch={os.fspath(scratch)!r}: {error.strerror}; give a writable folder on disk"

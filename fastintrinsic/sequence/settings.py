@@ -38,7 +38,7 @@ def _checked_mask(mask: Any, selection: Selection | None) -> np.ndarray:
         array = array[selection.window(*array.shape[:2])]
     if not array.any():
         raise InputError("mask is False everywhere: make it True (white) where pixels count")
-    return array.any(axis=2) if array.ndim == 3 else np.ascontiguousarray(array)
+    return np.ascontiguousarray(array.any(axis=2) if array.ndim == 3 else array)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,8 @@ class Settings:
         chosen = values["selection"] and Selection(
             **values["selection"] | {"frames": slice(*values["selection"]["frames"])}
         )
-        return cls(**values | {"mask": mask, "selection": chosen})
+        options: dict[str, Any] = values | {"mask": mask, "selection": chosen}
+        return cls(**options)
 
 
 @dataclass(frozen=True)

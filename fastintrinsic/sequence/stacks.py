@@ -28,6 +28,7 @@ class Stack(Protocol):
 
     def expect(self, positions: np.ndarray) -> None:
         """A hint that these whole frames will be asked for, for a stack that fetches several as cheaply as one."""
+        return
 
     def frame(self, position: int) -> np.ndarray:
         """One whole ``(H, W, C)`` frame."""

@@ -189,7 +189,7 @@ def _with_gaps(values: np.ndarray, box: Box, seen: np.ndarray) -> np.ndarray:
 
 
 class Mosaic:
-    """Whole-frame fields and a probe's samples, put together from pieces that may arrive in any order and on any thread."""
+    """Whole-frame fields and a probe's samples, put together from pieces that come in any order, on any thread."""
 
     def __init__(self, job: TileJob) -> None:
         self.fields: Fields = ()

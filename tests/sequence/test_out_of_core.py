@@ -185,5 +185,6 @@ def test_peak_resident_memory_stays_within_the_least_budget(tmp_path, source, mo
     np.save(path := tmp_path / "frames.npy", np.tile(shadowed(14, (256, 256)).astype(np.uint16), (1, 8, 8)))
     memory = least_memory(functools.partial(fi.decompose, list(np.load(path, "r"))))
     monkeypatch.setenv("PYTHONPATH", str(Path(fi.__file__).parents[1]), prepend=os.pathsep)
-    warm_up = f"import numpy as np, fastintrinsic as fi; path = {str(path)!r}; fi.decompose(np.load(path, 'r')[:, :99, :99].copy())"
+    warm_up = f"import numpy as np, fastintrinsic as fi; path = {str(path)!r}\n"
+    warm_up += "fi.decompose(np.load(path, 'r')[:, :99, :99].copy())"
     assert in_new_process(warm_up, f"fi.decompose({source}, memory={memory})")[1] <= memory
