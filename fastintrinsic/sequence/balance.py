@@ -18,6 +18,7 @@ GROUP = 256
 """Frames are compared in groups of at most this many, which keeps the cost linear in their number."""
 # With 0.5 each step is the best for the mean, but the steps then favour ordinary frames over unusual ones.
 _SELF_WEIGHT = 0.75
+_AGE_WEIGHT = 2.5  # Age stands in for every slow change that the contrasts miss.
 
 
 class Target(NamedTuple):
@@ -73,7 +74,9 @@ class Probes:
             angles[:, _CONTRASTS:-_AGES] = np.log(level.reshape(len(slots), _LEVELS, -1).mean(axis=2))
         angles[:, -_AGES:] = np.log1p(ages)[:, None]
         angles[~np.isfinite(angles)] = 0
-        return np.cos(angles * self._frequencies + self._phases)
+        features = np.cos(angles * self._frequencies + self._phases)
+        features[:, -_AGES:] *= _AGE_WEIGHT
+        return features
 
 
 def choose(features: np.ndarray, target: Target, count: int) -> np.ndarray:
