@@ -74,7 +74,9 @@ class _Problem:
         return separable_filter(image, *taps, boundary="valid", threads=self.threads)
 
     def _adjoint(self, response: np.ndarray, taps: Filter) -> np.ndarray:
-        padded = np.pad(response.astype(np.float64, copy=False), [(len(side) - 1,) * 2 for side in taps])
+        (rows, columns), top, left = response.shape, len(taps.taps_y) - 1, len(taps.taps_x) - 1
+        padded = np.zeros((rows + 2 * top, columns + 2 * left))
+        padded[top : top + rows, left : left + columns] = response
         return self._filter(padded, Filter(taps.taps_y[::-1], taps.taps_x[::-1]))
 
     def apply(self, image: np.ndarray) -> np.ndarray:
