@@ -31,7 +31,7 @@ _TILE_PIXELS = (
     2**17,
 )  # Smaller tiles waste time on their halo, and the fields of larger ones leave the cache.
 _THREAD_BYTES = MIB  # Less work than this does not pay for another thread.
-_SLOW_TILE_PIXELS = 1024
+_SLOW_TILE_PIXELS = 4096  # Fewer threads are better than smaller tiles, whose reads are short.
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,8 @@ class Intake:
             capacity = usable_space(scratch_folder(resources.scratch))
             if self.store.disk_bytes > capacity:
                 self._give_up_storing(count, capacity, format_size(self.store.disk_bytes))
+            else:  # Faulting in memory for a small share of the frames costs more than writing them too.
+                self.store.is_frugal = 2 * budget.store_bytes(count) < self.store.disk_bytes < capacity // 2
 
     def _give_up_storing(self, count: int, capacity: int, needed: str) -> None:
         """Go on with the survey alone, and read the frames again later, if the source allows it."""

@@ -50,6 +50,8 @@ class FrameStore(Stack):
         pixel, allowance = budget.format.channels * self._dtype.itemsize, budget.store_bytes(count)
         self.disk_bytes = max(count * self._offsets[-1] * pixel - allowance, 0)
         """About how much of the scratch disk ``count`` frames will take."""
+        self.is_frugal = False
+        """Whether to hold only the group that is being filled and the one that is being written."""
         longest = min(_READ_BYTES // tiles[0].padded.pixels, allowance // 2 // self._offsets[-1]) // pixel
         self._length = math.ceil(count / math.ceil(count / max(longest, 1)))
         self._groups: list[_Group] = []
@@ -62,7 +64,8 @@ class FrameStore(Stack):
     @property
     def _allowance(self) -> int:
         """The memory that groups may take. It shrinks as frames come, since their tiles will need more."""
-        return self.budget.store_bytes(max(self._end - self._first, self._expected))
+        allowed = self.budget.store_bytes(max(self._end - self._first, self._expected))
+        return min(allowed, 2 * self._size(self.budget.format.channels)) if self.is_frugal else allowed
 
     def _size(self, channels: int) -> int:
         return block_size(self._length * self._offsets[-1] * channels * self._dtype.itemsize)
