@@ -14,9 +14,11 @@ from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.sequence.decompose import decompose
 from fastintrinsic.sequence.exports import LAYERS, Export, ExportPlan
 from fastintrinsic.sequence.result import Decomposition
+from fastintrinsic.sequence.settings import split_options
 from fastintrinsic.sequence.windows import decompose_windows
 
 _WINDOW_PREFIX = "window_"
+_EXPORT_IMAGES = 4  # The linear images that each thread of an export has in the making.
 
 
 class Written(NamedTuple):
@@ -99,4 +101,8 @@ class FolderJob:
 
     def _write(self, result: Decomposition, folder: Path) -> Written:
         write_outputs(result, folder)
-        return Written(result, folder, self.exports.write(result, folder, self.options.get("threads")))
+        _, resources = split_options(self.options)
+        threads = resources.memory // (_EXPORT_IMAGES * result.reflectance.nbytes) - 1
+        return Written(
+            result, folder, self.exports.write(result, folder, min(max(threads, 1), resources.threads))
+        )
