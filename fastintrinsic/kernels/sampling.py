@@ -10,6 +10,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from fastintrinsic.kernels.projections import (
     BOTTOM,
@@ -25,6 +26,7 @@ from fastintrinsic.kernels.projections import (
 )
 from fastintrinsic.kernels.vectors import (
     VECTOR_BYTES,
+    Vector,
     convert,
     deinterleave,
     floor,
@@ -36,18 +38,16 @@ from fastintrinsic.kernels.vectors import (
     mask_bits,
     minimum,
     prefetch,
+    primitive,
     select,
     store,
     store_first,
 )
-from fastintrinsic.kernels.vectors_maps import rgb_pair
 from fastintrinsic.runtime.jit import inline, kernel, subkernel
 
 TILE_ROWS, TILE_COLUMNS = 8, 32  # How a run of points lies in a map that is being drawn.
 RUN = TILE_ROWS * TILE_COLUMNS
-WIDE = (
-    VECTOR_BYTES // 2
-)  # Two registers of points at a time: the formulas are long chains of dependent steps.
+WIDE = VECTOR_BYTES // 2  # Two registers of points at a time, since the formulas are long dependent chains.
 PAIR = 8  # The values of a load that holds two RGB pixels.
 FLAWS, GAPS = 1, 2  # The bits of an outcome: a value was NaN or infinite; a point found no data.
 
@@ -77,9 +77,7 @@ class Scratch(NamedTuple):
 
     points: np.ndarray  # (8, RUN) float32: x, y, z, then panel, row, column; two fractions; three spare rows.
     pixels: np.ndarray  # (2, RUN) int32: each point's top left neighbour; how often it found no data.
-    samples: (
-        np.ndarray
-    )  # (3, 4 * RUN), like the values: the results; grey points' upper and lower neighbours.
+    samples: np.ndarray  # (3, 4 * RUN), like the values: results; grey points' upper and lower neighbours.
     sums: np.ndarray  # (4 * RUN,) float64
     doubts: np.ndarray  # (RUN // WIDE,) uint64: a bit for each point that needs care.
 
@@ -165,6 +163,14 @@ def carry(origin: Grid, panel: int, destination: Grid, points: np.ndarray, count
     _locate(destination, points, count)
 
 
+@primitive
+def _rgb_pair(vector: Any) -> Any:
+    """Lanes 0 to 3 and lanes 3 to 6 of eight: two adjacent RGB pixels, each with a spare lane."""
+    return types.UniTuple(Vector(vector.dtype, 4), 2), lambda e: e.pack(
+        [e.shuffle(e.values[0], e.values[0], range(start, start + 4)) for start in (0, 3)]
+    )
+
+
 @subkernel
 def _blend_colour(source: Source, scratch: Scratch, count: int) -> None:
     """Blend with one channel per lane. Each store spills a spare lane, which the next one overwrites."""
@@ -176,7 +182,7 @@ def _blend_colour(source: Source, scratch: Scratch, count: int) -> None:
         prefetch(values, index + ahead)
         upper = minimum(source.ceiling, load_lanes(values, index, PAIR))
         lower = minimum(source.ceiling, load_lanes(values, index + below, PAIR))
-        left, right = rgb_pair(upper + (lower - upper) * points[3, k])
+        left, right = _rgb_pair(upper + (lower - upper) * points[3, k])
         store(scratch.samples, (0, np.uint64(3) * k), left + (right - left) * points[4, k])
 
 

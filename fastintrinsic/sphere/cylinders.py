@@ -5,11 +5,12 @@ import functools
 import numpy as np
 
 from fastintrinsic.kernels.cylinders import SLOTS, Taps, resample_cylinder
-from fastintrinsic.ops.arrays import kernel_input
+from fastintrinsic.ops.arrays import kernel_input, working_dtype
 from fastintrinsic.runtime.threads import spread
 from fastintrinsic.sphere.projections import Geometry
 
 _VALUES_PER_PIECE = 2**18
+_PIECES_PER_BAND = 4
 
 
 def _overlaps(source: np.ndarray, target: np.ndarray) -> Taps:
@@ -67,17 +68,46 @@ def _taps(source: Geometry, target: Geometry, turn: float, method: str, dtype: n
     )
 
 
+def _apply(
+    data: np.ndarray, rows: Taps, columns: Taps, width: int, threads: int | None
+) -> tuple[np.ndarray, bool]:
+    """Mix the rows and columns of an image in any memory layout, and say whether the result is finite."""
+    height, dtype = len(rows.starts) - 1, rows.weights.dtype
+    out = np.empty((height, width, *data.shape[2:]), dtype)
+    grain = _VALUES_PER_PIECE * height // max(data.size, out.size) + 1
+
+    def fill_band(start: int, stop: int) -> bool:
+        top, bottom = rows.indices[rows.starts[start]], rows.indices[rows.starts[stop] - 1] + 1
+        before, after = (
+            kernel_input(data[top:bottom], dtype).reshape(bottom - top, -1),
+            out.reshape(height, -1),
+        )
+        lines = np.zeros((2, max(before.shape[1], after.shape[1]) + SLOTS), dtype)
+        taps = rows._replace(indices=rows.indices - top) if top else rows
+        return resample_cylinder(before, taps, columns, after, start, stop, lines)
+
+    def fill(start: int, stop: int) -> int:
+        tops = range(start, stop, _PIECES_PER_BAND * grain)
+        return sum(not fill_band(top, min(top + tops.step, stop)) for top in tops)
+
+    return out, not any(spread(fill, height, threads, grain=grain))
+
+
 def resample(
     data: np.ndarray, source: Geometry, target: Geometry, turn: float, method: str, threads: int | None
-) -> np.ndarray | None:
-    """``data`` on the target, after ``turn`` whole turns about Z; None if it is not all finite."""
-    rows, columns = _taps(source, target, turn, method, data.dtype)
-    out = np.empty((target.height, target.width, *data.shape[2:]), data.dtype)
-    before, after = kernel_input(data.reshape(source.height, -1), data.dtype), out.reshape(target.height, -1)
+) -> tuple[np.ndarray, bool]:
+    """``data`` on the target, after ``turn`` whole turns about Z, and whether it is all finite."""
+    return _apply(
+        data, *_taps(source, target, turn, method, working_dtype(data.dtype)), target.width, threads
+    )
 
-    def fill(start: int, stop: int) -> bool:
-        lines = np.zeros((2, max(before.shape[1], after.shape[1]) + SLOTS), data.dtype)
-        return resample_cylinder(before, rows, columns, after, start, stop, lines)
 
-    grain = _VALUES_PER_PIECE * target.height // max(data.size, out.size) + 1
-    return out if all(spread(fill, target.height, threads, grain=grain)) else None
+def centre_pixels(image: np.ndarray) -> np.ndarray:
+    """Redraw an image whose outermost pixels lie on its edges, as in OpenEXR's maps, with pixels as equal cells."""
+
+    def taps(count: int) -> Taps:
+        edges = ((np.arange(count + 1) - 0.5) / (count - 1)).clip(0, 1) if count > 1 else np.arange(2.0)
+        overlaps = _overlaps(edges, np.linspace(0, 1, count + 1))
+        return overlaps._replace(weights=overlaps.weights.astype(working_dtype(image.dtype)))
+
+    return _apply(image, taps(image.shape[0]), taps(image.shape[1]), image.shape[1], 1)[0]

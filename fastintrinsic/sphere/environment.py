@@ -1,12 +1,14 @@
 """Environment maps: the radiance that reaches one point from every direction."""
 
+import functools
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastintrinsic.ops.arrays import real_array, working_dtype
+from fastintrinsic.ops.arrays import real_array
 from fastintrinsic.ops.transfer import Transfer, resolve_transfer, to_linear
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.viewable import Viewable
@@ -28,7 +30,10 @@ def rotation_matrix(rotation: Any) -> np.ndarray:
     if matrix.shape != (3, 3):
         raise InputError(f"rotation has shape {matrix.shape}: give one 3×3 matrix or one SciPy Rotation")
     matrix = matrix.astype(np.float64)
-    if not np.abs(matrix @ matrix.T - np.eye(3)).max() < 1e-3 or np.linalg.det(matrix) < 0:
+    (a, b, c), (d, e, f), (g, h, i) = matrix.tolist()  # NumPy would take most of a small map's time.
+    unit_and_square = a * a + b * b + c * c - 1, d * d + e * e + f * f - 1, a * d + b * e + c * f
+    third_is_cross_product = b * f - c * e - g, c * d - a * f - h, a * e - b * d - i
+    if not math.hypot(*unit_and_square, *third_is_cross_product) < 3e-3:
         raise InputError(
             f"rotation={matrix.tolist()} scales, shears or mirrors: give an orthonormal matrix of determinant 1"
         )
@@ -89,7 +94,6 @@ class EnvironmentMap(Viewable):
         transfer = resolve_transfer(transfer, data.dtype)
         if transfer != "linear" or data.dtype.kind != "f":
             data = to_linear(data, transfer)
-        data = np.require(data, working_dtype(data.dtype), ["C", "A"])
         self._raster = Raster(data, _geometry(data, projection, layout), mask)
 
     @classmethod
@@ -108,13 +112,21 @@ class EnvironmentMap(Viewable):
         derived._raster, derived.low_dynamic_range = raster, self.low_dynamic_range
         return derived
 
+    @functools.cached_property
+    def _packed(self) -> Raster:
+        return self._raster.packed()
+
+    def packed(self) -> "EnvironmentMap":
+        """The map with contiguous float32 or float64 `data`, which is the quickest. It copies only other data."""
+        return self._derive(self._raster.packed())
+
     def __repr__(self) -> str:
         colour = "RGB" if self._raster.channels == 3 else "grey"
         return f"<EnvironmentMap {self.geometry}, {colour} {self.data.dtype}{'' if self.mask is None else ', masked'}>"
 
     @property
     def data(self) -> np.ndarray:
-        """(H, W[, C]) linear radiance, in float32 or float64."""
+        """(H, W[, C]) linear radiance: the very floats that were given, where they were linear."""
         return self._raster.data
 
     @property
@@ -183,11 +195,8 @@ class EnvironmentMap(Viewable):
         """
         if projection == self.projection:
             layout = layout or self.layout
-            width = (
-                self.geometry.width
-                if height is None and width is None and self.geometry.is_cylinder
-                else width
-            )
+            if height is None and width is None and self.geometry.is_cylinder:
+                width = self.geometry.width
         geometry = geometry_for(
             projection, self.height_as(projection) if height is None else height, width, layout
         )
@@ -208,7 +217,7 @@ class EnvironmentMap(Viewable):
         directions = real_array(directions, "directions")
         if directions.shape[-1:] != (3,):
             raise InputError(f"directions has shape {directions.shape}: give (..., 3)")
-        values = resampling.sample(self._raster, directions.reshape(-1, 3), threads)
+        values = resampling.sample(self._packed, directions.reshape(-1, 3), threads)
         return values.reshape(directions.shape[:-1] + self.data.shape[2:])
 
     def sun(self) -> lighting.Sun:

@@ -12,9 +12,10 @@ import numpy as np
 
 from fastintrinsic.io.atomic import atomic_path
 from fastintrinsic.io.images import Picture, read_picture, write_image
-from fastintrinsic.ops.arrays import real_array
+from fastintrinsic.ops.arrays import real_array, working_dtype
 from fastintrinsic.ops.transfer import Transfer, from_linear, resolve_transfer
 from fastintrinsic.runtime.errors import InputError
+from fastintrinsic.sphere.cylinders import centre_pixels
 from fastintrinsic.sphere.environment import EnvironmentMap
 from fastintrinsic.sphere.projections import CUBE_FACES, CUBE_LAYOUTS, PROJECTIONS, layouts_of_shape
 
@@ -56,6 +57,14 @@ def _tags(path: Path, picture: Picture) -> Mapping[str, Any]:
         return tags
     openexr = {"latlong": {"projection": "latlong"}, "cube": {"projection": "cube", "layout": "openexr"}}
     return openexr.get(tags.get("envmap", ""), {})
+
+
+def _from_openexr_grid(env: EnvironmentMap) -> EnvironmentMap:
+    """OpenEXR's own maps have their outermost pixels on the poles, the seam and the edges of the faces."""
+    data = np.empty(env.data.shape, working_dtype(env.data.dtype))
+    for panel in env.geometry.panels():
+        data[panel] = centre_pixels(env.data[panel])
+    return EnvironmentMap(data, env.projection, env.mask, layout=env.layout)
 
 
 def _has_blank_corners(image: np.ndarray, layout: str) -> bool:
@@ -128,15 +137,17 @@ def load_environment(
     try:
         if files:
             faces = {face: picture.data for face, picture in pictures.items()}
-            return EnvironmentMap.from_faces(faces, transfer=transfer), None
+            return EnvironmentMap.from_faces(faces, transfer=transfer).packed(), None
         tags = _tags(path, picture)
         if projection == "auto":
             projection = tags.get("projection", "auto")
         if layout is None and projection == "cube" == tags.get("projection"):
             layout = tags.get("layout")
-        return environment_of(picture.data, projection, layout, transfer)
+        env, assumption = environment_of(picture.data, projection, layout, transfer)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
+    is_openexrs = picture.attributes.get("envmap") == env.projection
+    return _from_openexr_grid(env) if is_openexrs else env.packed(), assumption
 
 
 def read_environment(

@@ -37,9 +37,8 @@ def irradiance(raster: Raster, geometry: Geometry, threads: int | None) -> Raste
     step = math.ceil(min(max(raster.geometry.detail, _FEWEST_RINGS), _MOST_RINGS) / normals.height)
     lights = _latlong(step * normals.height)
     radiance = np.atleast_3d(reproject(raster, lights, None, "area", threads).data)
-    spectra = (
-        np.fft.rfft(radiance.astype(np.float64), axis=1).transpose(1, 0, 2).copy()
-    )  # (order, ring, channel)
+    # Indexed by order, ring and channel.
+    spectra = np.fft.rfft(radiance.astype(np.float64), axis=1).transpose(1, 0, 2).copy()
     directions, solid_angles = lights.directions(), lights.solid_angles()
 
     def ring(normal: np.ndarray) -> np.ndarray:
@@ -48,7 +47,7 @@ def irradiance(raster: Raster, geometry: Geometry, threads: int | None) -> Raste
         return np.fft.irfft(product[:, 0], lights.width, axis=0)[::step] * (math.pi / weights.sum())
 
     rings = parallel_map(ring, normals.directions_of(np.arange(normals.height) * normals.width), threads)
-    data = np.maximum(rings, 0).astype(raster.data.dtype)
+    data = np.maximum(rings, 0).astype(radiance.dtype)
     result = Raster(data.reshape(data.shape[:2] + raster.data.shape[2:]), normals, None)
     return result if normals == geometry else reproject(result, geometry, None, "bilinear", threads)
 
@@ -75,9 +74,8 @@ class Sun:
 @functools.cache
 def _search_grid() -> tuple[np.ndarray, np.ndarray]:
     geometry = _latlong(_SEARCH_HEIGHT)
-    return geometry.directions().reshape(-1, 3).astype(np.float32), geometry.solid_angles().ravel().astype(
-        np.float32
-    )
+    directions, solid_angles = geometry.directions().reshape(-1, 3), geometry.solid_angles().ravel()
+    return directions.astype(np.float32), solid_angles.astype(np.float32)
 
 
 def _brightest_direction(grey: Raster) -> np.ndarray:
@@ -150,7 +148,7 @@ def find_sun(raster: Raster) -> Sun:
     energies = (luminance - threshold) * angles
     if len(pixels):
         centre = energies @ raster.geometry.directions_of(pixels)
-    color = (energies / luminance) @ raster.data.reshape(-1, raster.channels)[pixels]
+    color = (energies / luminance) @ np.atleast_3d(raster.data)[np.divmod(pixels, raster.geometry.width)]
     whole = np.einsum("i,i", solid_angles, grey.data.reshape(-1))
     share = float(energies.sum() / whole) if whole > 0 else 0.0
     return Sun(centre / np.linalg.norm(centre), color, share, float(angles.sum()), threshold)
@@ -160,6 +158,6 @@ def clip_sun(raster: Raster) -> Raster:
     """Dim the pixels of the strongest light to its threshold, keeping their hue."""
     grey = _grey(raster)
     _, pixels, threshold = _light(grey)
-    data = raster.data.copy()
+    data = raster.copy_of_data()
     data.reshape(-1, raster.channels)[pixels] *= threshold / grey.data.reshape(-1, 1)[pixels]
     return raster._replace(data=data)

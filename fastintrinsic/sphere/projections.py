@@ -260,7 +260,7 @@ class Geometry:
         inner = np.array(
             [(face[0], face[-1], face[:, 0], face[:, -1]) for face in (image[p] for p in self.panels())]
         )
-        outer = image[np.divmod(self.borders[..., 1:-1], self.width)]
+        outer = image[np.divmod(self.borders[..., 1:-1], self.width)].astype(np.float64)
         with np.errstate(all="ignore"):
             return float(np.nansum(np.abs(inner - outer) / (np.abs(inner) + np.abs(outer))))
 

@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastintrinsic.ops.arrays import working_dtype
 from fastintrinsic.ops.luminance import luminance
 from fastintrinsic.sphere.projections import Geometry
 
 
 class Raster(NamedTuple):
-    """Contiguous float32 or float64 pixels of one or three channels, where they look, and which count."""
+    """Float pixels of one or three channels in any memory layout, where they look, and which count."""
 
     data: np.ndarray
     geometry: Geometry
@@ -20,6 +21,15 @@ class Raster(NamedTuple):
         """1 for a grey map."""
         return self.data.size // (self.geometry.height * self.geometry.width)
 
+    def packed(self) -> "Raster":
+        """With contiguous float32 or float64 pixels, which random access needs. It copies any others."""
+        data = np.asarray(self.data, working_dtype(self.data.dtype), order="C")
+        return self if data is self.data else self._replace(data=data)
+
+    def copy_of_data(self) -> np.ndarray:
+        """The pixels in a new, contiguous array of float32 or float64."""
+        return self.data.astype(working_dtype(self.data.dtype), order="C")
+
     def finite_mask(self) -> np.ndarray:
         """(H, W): the pixels that are neither masked, NaN nor infinite."""
         mask = np.ones(self.data.shape[:2], bool) if self.mask is None else self.mask.copy()
@@ -29,7 +39,7 @@ class Raster(NamedTuple):
 
     def cleaned(self) -> "Raster":
         """A copy with NaN and infinity masked, and 0 in every pixel that does not count."""
-        counts, data = self.finite_mask() & self.geometry.inside(), self.data.copy()
+        counts, data = self.finite_mask() & self.geometry.inside(), self.copy_of_data()
         if not counts.all():
             data[~counts] = 0
         return Raster(

@@ -22,9 +22,8 @@ from fastintrinsic.sphere.raster import Raster
 _NO_MASK = kernel_input(np.zeros(0), np.uint8)
 _SAMPLES_PER_PIECE = 2**15
 _PIXELS_PER_SCAN = 2**18
-_SURVEY = (
-    np.arange(4096) * (math.sqrt(5) - 1) / 2 % 1
-)  # Golden steps fall evenly on rows, columns and channels.
+_GOLDEN_STEP = (math.sqrt(5) - 1) / 2  # Its multiples fall evenly on rows, columns and channels.
+_MOST_SURVEYED = 4096
 _HIGHLIGHT_SHARE = 0.0003  # Highlights cost about 200 times as much as other pixels.
 _FEW_HIGHLIGHTS = 64  # Pixels: so many are always affordable.
 _HEADROOM = 3  # Keeps the ordinary tail of a texture, and wide bright areas, below the ceiling.
@@ -71,7 +70,7 @@ def _leaving_out_flaws(fill: Callable[[Raster], list[int]], raster: Raster) -> b
 
 
 def sample(raster: Raster, directions: np.ndarray, threads: int | None) -> np.ndarray:
-    """Bilinear values along (N, 3) directions, and NaN where there is no data."""
+    """Bilinear values of a packed raster along (N, 3) directions, and NaN where there is no data."""
     count, directions = len(directions), kernel_input(directions.reshape(-1), np.float32)
     values, gaps = np.empty((count, *raster.data.shape[2:]), raster.data.dtype), np.zeros(count, bool)
     target = Target(raster.geometry.grid, values.reshape(-1), gaps)
@@ -91,7 +90,7 @@ def sample(raster: Raster, directions: np.ndarray, threads: int | None) -> np.nd
 
 @functools.lru_cache(maxsize=16)
 def _survey(size: int) -> np.ndarray:
-    return (_SURVEY[: size // 8 + 16] * size).astype(np.intp)
+    return (np.arange(min(size // 8 + 16, _MOST_SURVEYED)) * _GOLDEN_STEP % 1 * size).astype(np.intp)
 
 
 def _highlight_ceiling(raster: Raster) -> float:
@@ -149,13 +148,12 @@ def _resample(
     about_z = rotation is None or (rotation[2, 2] > 0 and np.abs(rotation[2, :2]).max() < 1e-12)
     if geometry.is_cylinder and raster.geometry.is_cylinder and about_z and raster.mask is None:
         turn = 0.0 if rotation is None else math.atan2(rotation[1, 0], rotation[0, 0]) / (2 * math.pi)
-        data = cylinders.resample(raster.data, raster.geometry, geometry, turn, method, threads)
-        if data is not None:
+        data, is_finite = cylinders.resample(raster.data, raster.geometry, geometry, turn, method, threads)
+        if is_finite:
             return Raster(data, geometry, None)
-    shape, grid = (geometry.height, geometry.width), geometry.grid
-    allocate = (
-        np.zeros if geometry.layout and geometry.pixel_count < math.prod(shape) else np.empty
-    )  # A cross has empty cells.
+    raster, shape, grid = raster.packed(), (geometry.height, geometry.width), geometry.grid
+    has_empty_cells = geometry.layout and geometry.pixel_count < math.prod(shape)
+    allocate = np.zeros if has_empty_cells else np.empty
     data, gaps = allocate(shape + raster.data.shape[2:], raster.data.dtype), np.zeros(shape, bool)
     if rotation is not None:
         grid = grid._replace(frames=(grid.frames @ rotation).astype(np.float32))

@@ -1,12 +1,8 @@
 """The statistics of Dror, Adelson and Willsky (2001) over a stream of maps."""
 
-import collections
 import contextlib
-import dataclasses
 import hashlib
-import math
 import os
-import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -20,14 +16,12 @@ from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.jobs import map_jobs
 from fastintrinsic.runtime.progress import progress_bar
 from fastintrinsic.runtime.threads import thread_count
+from fastintrinsic.sphere.checkpoint import Checkpoint
 from fastintrinsic.sphere.environment import EnvironmentMap
 from fastintrinsic.sphere.files import environment_of, face_files, load_environment
 from fastintrinsic.sphere.measurement import measure, thumbnail, usable_luminance
 from fastintrinsic.sphere.pooled import MOST_THUMBNAILS, IlluminationStatistics, MapStatistics, Skipped
 from fastintrinsic.sphere.projections import PROJECTIONS, check_choice
-
-_FIRST_CHECKPOINT_SECONDS = 2.0
-_WORK_PER_CHECKPOINT = 20  # Times as long as the last one took to write.
 
 
 class _Job(NamedTuple):
@@ -66,6 +60,11 @@ def _measure(job: _Job) -> IlluminationStatistics | Skipped:
     )
 
 
+def _lost(job: _Job, error: Exception) -> Skipped:
+    """A map that a cluster gave up on, as when it exhausts the memory of one worker after another."""
+    return Skipped(job.name, f"{type(error).__name__}: {error}")
+
+
 def _file_job(name: str, projection: str) -> _Job:
     path = Path(name).absolute()
     identity: list[Any] = [str(path), projection, fastintrinsic.__version__]
@@ -96,58 +95,48 @@ def _as_collection(maps: Any) -> Iterable[Any]:
     return maps
 
 
-def _files_only(jobs: Iterable[_Job]) -> list[_Job]:
-    listed = []
+def _resume(folder: Path, jobs: list[_Job]) -> tuple[Checkpoint, IlluminationStatistics | None, list[_Job]]:
+    """The checkpoint in a folder, the statistics that it holds, and the jobs that remain."""
+    checkpoint = Checkpoint(folder, ((job.name, job.fingerprint) for job in jobs))
+    pooled, remaining = None, []
+    for part in checkpoint.resume():
+        pooled = part if pooled is None else pooled.merge(part)
     for job in jobs:
-        if not job.fingerprint:
-            raise InputError(
-                f"{job.name} is in memory, and a checkpoint knows only files: leave checkpoint out"
-            )
-        listed.append(job)
-    return listed
-
-
-def _resume(checkpoint: Path, jobs: list[_Job]) -> tuple[IlluminationStatistics | None, list[_Job]]:
-    """The saved statistics and the jobs that they lack, if every map in them is still wanted and unchanged."""
-    try:
-        saved = IlluminationStatistics.load(checkpoint)
-    except FileNotFoundError:
-        return None, jobs
-    finished, remaining = collections.Counter((one.name, one.fingerprint) for one in saved.maps), []
-    for job in jobs:
-        if finished[job.name, job.fingerprint]:
-            finished[job.name, job.fingerprint] -= 1
-        else:
+        if checkpoint.unfinished[job.name, job.fingerprint]:
+            checkpoint.unfinished[job.name, job.fingerprint] -= 1
             remaining.append(job)
-    return (None, jobs) if finished.total() else (dataclasses.replace(saved, skipped=[]), remaining)
+    return checkpoint, pooled, remaining
+
+
+def _file_only(job: _Job) -> _Job:
+    if not job.fingerprint:
+        raise InputError(f"{job.name} is in memory, and a checkpoint knows only files: leave checkpoint out")
+    return job
 
 
 def _pool(
     outcomes: Iterable[IlluminationStatistics | Skipped],
     pooled: IlluminationStatistics | None,
-    checkpoint: Path | None,
+    checkpoint: Checkpoint | None,
     advance: Callable[[int], None],
 ) -> IlluminationStatistics:
-    skipped, due = [], time.monotonic() + _FIRST_CHECKPOINT_SECONDS if checkpoint else math.inf
+    skipped = []
     for outcome in outcomes:
         advance(1)
         if isinstance(outcome, Skipped):
             skipped.append(outcome)
             continue
+        if checkpoint:
+            checkpoint.add(outcome)
         pooled = outcome if pooled is None else pooled.merge(outcome)
-        if checkpoint and (started := time.monotonic()) > due:
-            pooled.save(checkpoint)
-            due = started + _WORK_PER_CHECKPOINT * (time.monotonic() - started)
-    if pooled is None:
-        first = (
-            f"{skipped[0].name}: {skipped[0].reason}" if skipped else "maps is empty: give at least one map"
-        )
-        raise InputError(
-            f"none of the {len(skipped)} maps can be measured; {first}" if len(skipped) > 1 else first
-        )
-    pooled.skipped.extend(skipped)
     if checkpoint:
-        pooled.save(checkpoint)
+        checkpoint.save()
+    if pooled is None and not skipped:
+        raise InputError("maps is empty: give at least one map")
+    if pooled is None:
+        preamble = f"none of the {len(skipped)} maps can be measured; " if len(skipped) > 1 else ""
+        raise InputError(f"{preamble}{skipped[0].name}: {skipped[0].reason}")
+    pooled.skipped.extend(skipped)
     return pooled
 
 
@@ -176,8 +165,7 @@ def illumination_statistics(
     Args:
         maps: a file, folder, glob, (H, W[, C]) array or `EnvironmentMap`, or any iterable of them.
         projection: of the files and arrays; ``"auto"`` is as in `read_environment`.
-        checkpoint: a JSON file to save progress in. A later call skips the files that it holds, unless one of
-            them has changed or is no longer among ``maps``.
+        checkpoint: a folder to save progress in. A later call skips the files that are finished and unchanged.
         scheduler: the address or ``Client`` of a Dask cluster that can read the files.
         threads: by default all CPUs.
         progress: whether to show a bar; by default on a terminal.
@@ -190,24 +178,28 @@ def illumination_statistics(
     """
     check_choice("projection", projection, ["auto", *PROJECTIONS])
     workers, maps = thread_count(threads), _as_collection(maps)
-    saved_at = None if checkpoint is None else Path(checkpoint)
     jobs: Iterable[_Job] = _jobs(maps, projection)
-    pooled, order = None, {}
-    if saved_at:
-        jobs = _files_only(jobs)
+    saved, pooled, order = None, None, {}
+    if checkpoint is not None:
+        jobs = [_file_only(job) for job in jobs]
         order = {job.name: index for index, job in enumerate(jobs)}
-        pooled, jobs = _resume(saved_at, jobs)
+        saved, pooled, jobs = _resume(Path(checkpoint), jobs)
     elif isinstance(maps, list | tuple):  # Other collections may load each map as it is asked for.
         jobs = list(jobs)
     count = len(jobs) if isinstance(jobs, list) else None
     alone = count == 1 and scheduler is None
     jobs = (
-        job._replace(with_thumbnail=index < MOST_THUMBNAILS, threads=workers if alone else 1)
-        for index, job in enumerate(jobs, len(pooled.maps) if pooled else 0)
+        job._replace(
+            with_thumbnail=order.get(job.name, index) < MOST_THUMBNAILS, threads=workers if alone else 1
+        )
+        for index, job in enumerate(jobs)
     )
-    outcomes = map_jobs(_measure, jobs, scheduler=scheduler, threads=1 if alone else workers)
+    on_error = None if scheduler is None else _lost
+    outcomes = map_jobs(
+        _measure, jobs, scheduler=scheduler, threads=1 if alone else workers, on_error=on_error
+    )
     with progress_bar("measuring", count, "maps", progress) as advance:
-        result = _pool(outcomes, pooled, saved_at, advance)
+        result = _pool(outcomes, pooled, saved, advance)
     if order:
         result.maps.sort(key=lambda one: order[one.name])
     _warn(result)

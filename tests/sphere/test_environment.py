@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -174,19 +176,37 @@ def test_flawed_and_masked_pixels_are_left_out(target, flaw):
     np.testing.assert_array_equal(env.sample([[0, 0, -1], [1, 0, 0]])[:, 0], [np.nan, 1])
 
 
-@pytest.mark.parametrize("layout", LAYOUTS)
-def test_memory_layouts_give_the_same_result_and_stay_unchanged(rng, layout):
-    data = rng.lognormal(0, 3, (12, 24, 3)).astype(np.float32)
-    awkward = LAYOUTS[layout](data)
+@pytest.mark.parametrize("channels", [0, slice(3)])
+@pytest.mark.parametrize("layout", [*LAYOUTS.values(), np.float16])
+def test_memory_layouts_give_the_same_result_and_stay_unchanged(rng, layout, channels):
+    data = rng.lognormal(0, 2, (12, 24, 3)).astype(np.float16).astype(np.float32)[..., channels].copy()
+    data[3, 4] = 60_000
+    awkward = layout(data)
     for operation in (
-        lambda env: env.to("angular"),
-        lambda env: env.to("latlong", 5),
-        fi.EnvironmentMap.clip_sun,
+        lambda env: env.to("angular").data,
+        lambda env: env.to("latlong", 5).data,
+        lambda env: env.to("latlong").data,
+        lambda env: env.clip_sun().data,
+        lambda env: env.irradiance(4).data,
+        lambda env: env.sample([1, 2, 3]),
+        lambda env: env.sun().color,
+        lambda env: env.luminance(),
+        lambda env: fi.sh_spectrum(env, 4),
     ):
-        np.testing.assert_array_equal(
-            operation(fi.EnvironmentMap(awkward)).data, operation(fi.EnvironmentMap(data)).data
-        )
+        ours, expected = (operation(fi.EnvironmentMap(array)) for array in (awkward, data))
+        np.testing.assert_allclose(ours, expected, rtol=1e-6, strict=True)
     np.testing.assert_array_equal(awkward, data)
+
+
+def test_a_half_float_map_is_reduced_without_a_whole_copy(rng):
+    data = rng.random((2048, 4096, 3), np.float32).astype(np.float16)
+    expected = fi.EnvironmentMap(data).packed().to("cube", 16).data
+    tracemalloc.start()
+    small = fi.EnvironmentMap(data).to("cube", 16, threads=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < data.nbytes / 4
+    np.testing.assert_array_equal(small.data, expected)
 
 
 def test_results_do_not_depend_on_threads(rng):

@@ -53,6 +53,23 @@ def test_untagged_files_go_by_shape(tmp_path, sky, rng):
             fi.read_environment(path)
 
 
+@pytest.mark.parametrize("envmap", ["latlong", "cube"])
+def test_openexrs_maps_have_their_outer_pixels_on_the_edges(tmp_path, envmap):
+    if envmap == "latlong":
+        stored = spheres.polar(np.linspace(0, np.pi, 16)[:, None], np.linspace(np.pi, -np.pi, 32))
+    else:
+        centred = spheres.directions("cube", 16, "openexr")
+        on_cube = centred / np.abs(centred).max(axis=-1, keepdims=True)
+        stored = (on_cube * 16 / 15).clip(-1, 1)
+        stored /= np.linalg.norm(stored, axis=-1, keepdims=True)
+    fi.write_image(tmp_path / "map.exr", stored.astype(np.float32), attributes={"envmap": envmap})
+    env = fi.read_environment(tmp_path / "map.exr")
+    expected = spheres.directions(envmap, 16, "openexr")
+    assert np.abs(env.data - expected).mean() < np.abs(stored - expected).mean() / 4
+    fi.write_environment(tmp_path / "ours.exr", env)
+    np.testing.assert_array_equal(fi.read_environment(tmp_path / "ours.exr").data, env.data)
+
+
 def test_six_faces(tmp_path, sky):
     fi.write_environment(tmp_path / "sky_{face}.exr", sky)
     np.testing.assert_allclose(
@@ -96,6 +113,6 @@ def test_openexrs_cube_converts_to_its_latlong(data):
         fi.read_environment(data / f"formats/Orientation{name}.exr") for name in ("Cube", "LatLong")
     )
     ours, theirs = (env.to("latlong", 128).data for env in (cube, latlong))
-    assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.98
+    assert np.corrcoef(ours.ravel(), theirs.ravel())[0, 1] > 0.998
     assert np.corrcoef(ours[:, ::-1].ravel(), theirs.ravel())[0, 1] < 0.8
     assert fi.EnvironmentMap(cube.data, "cube").layout == "openexr"

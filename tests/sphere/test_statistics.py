@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 import fastintrinsic as fi
-from fastintrinsic.sphere import statistics
+from fastintrinsic.sphere import checkpoint, statistics
 from fastintrinsic.sphere.distributions import ELEVATIONS
 from tests.reference import harmonics, illumination, spheres
 
@@ -128,23 +128,32 @@ def test_unreadable_maps_are_named_and_skipped(files, tmp_path):
             fi.illumination_statistics(maps)
 
 
-def test_a_second_run_skips_finished_maps_unless_one_changed(files, tmp_path, monkeypatch):
+@pytest.mark.parametrize("seconds_per_part", [0, 1e9])
+def test_a_second_run_measures_only_new_maps_and_changed_parts(
+    files, tmp_path, monkeypatch, seconds_per_part
+):
     read, load = [], statistics.load_environment
+    monkeypatch.setattr(checkpoint, "SECONDS_PER_PART", seconds_per_part)
     monkeypatch.setattr(
         statistics, "load_environment", lambda path, *rest: read.append(path) or load(path, *rest)
     )
 
-    def run(paths):
+    def run(paths, expected_reads):
         read.clear()
-        return fi.illumination_statistics(paths, checkpoint=tmp_path / "progress.json", threads=1)
+        resumed = fi.illumination_statistics(paths, checkpoint=tmp_path / "progress", threads=1)
+        assert read == expected_reads and [one.name for one in resumed.maps] == list(map(str, paths))
+        fresh = fi.illumination_statistics(paths)
+        np.testing.assert_array_equal(resumed.derivative.counts, fresh.derivative.counts)
 
-    run(files[1:])
-    resumed = run(files)
-    assert read == files[:1] and [one.name for one in resumed.maps] == list(map(str, files))
+    run(files[1:], files[1:])
+    run(files, files[:1])
+    fi.write_image(files[1], textured(9))
     os.utime(files[1], (0, 0))
-    np.testing.assert_array_equal(run(files).derivative.counts, resumed.derivative.counts)
-    assert read == files
-    assert len(run(files[:1]).maps) == 1
+    run(files, files[1:] if seconds_per_part else files[1:2])
+    run(files[:1], [])
+    (part,) = (tmp_path / "progress").iterdir()
+    part.write_text("{")
+    run(files[:1], files[:1])
 
 
 def test_a_cluster_gives_the_same_result(files):

@@ -12,7 +12,7 @@ from fastintrinsic.cli.options import OutputFolder, Threads
 if TYPE_CHECKING:
     from fastintrinsic.sphere.pooled import IlluminationStatistics
 
-_CHECKPOINT = ".stats-checkpoint.json"
+_CHECKPOINT = ".stats-checkpoint"
 
 
 def _figures(summary: dict[str, Any], *names: str) -> str:
