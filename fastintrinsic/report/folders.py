@@ -18,7 +18,7 @@ from fastintrinsic.sequence.settings import split_options
 from fastintrinsic.sequence.windows import decompose_windows
 
 _WINDOW_PREFIX = "window_"
-_EXPORT_IMAGES = 4  # The linear images that each thread of an export has in the making.
+_EXPORT_IMAGES = 5  # The linear images that each thread of an export has in the making.
 
 
 class Written(NamedTuple):

@@ -56,28 +56,32 @@ def _warn_of_skipped(survey: Survey) -> None:
             logging.getLogger("fastintrinsic").warning("fastintrinsic: skipped %s: %s", name, reason)
 
 
+def _fold_in(operation: np.ufunc, fields: Fields, frame: np.ndarray) -> Fields:
+    """`_fold`, one more frame at a time and in place."""
+    has_gaps = operation is np.add and frame.dtype.kind == "f"
+    if not fields:
+        first, *counts = _fold(operation, frame[None], _AS_STORED)
+        return first, *(np.array(count if has_gaps else count[:1, :1]) for count in counts)
+    if frame.shape[2] > fields[0].shape[2]:
+        fields = tuple(np.repeat(field, frame.shape[2], axis=2) for field in fields)
+    known = frame == frame if has_gaps else True
+    for field, value in zip(fields, (frame, 1), strict=False):
+        operation(field, value, out=field, where=known)
+    return fields
+
+
 def _fold_stream(decoder: Decoder, resources: Resources, operation: np.ufunc) -> Fields:
     """Fold frames as they are decoded, so that none is stored."""
-    budget, survey = (
-        Budget(resources, decoder.settings, _reducer(operation), decoder.format, overlapping=True),
-        Survey(),
-    )
+    budget = Budget(resources, decoder.settings, _reducer(operation), decoder.format, overlapping=True)
     budget.check(1)
+    survey = Survey()
     fields: Fields = ()
     with progress_bar("Reading", decoder.source.count, "frames", resources.progress) as advance:
         for batch in decoder.batches(budget.decoding_threads):
             survey.add(batch)
-            for frame in (
-                frame for frame, reason in zip(batch.frames, batch.reasons, strict=True) if not reason
-            ):
-                if not fields:
-                    fields = tuple(map(np.array, _fold(operation, frame[None], _AS_STORED)))
-                    continue
-                if frame.shape[2] > fields[0].shape[2]:
-                    fields = tuple(np.repeat(field, frame.shape[2], axis=2) for field in fields)
-                known = frame == frame if frame.dtype.kind == "f" and operation is np.add else True
-                for field, value in zip(fields, (frame, 1), strict=False):
-                    operation(field, value, out=field, where=known)
+            for frame, reason in zip(batch.frames, batch.reasons, strict=True):
+                if not reason:
+                    fields = _fold_in(operation, fields, frame)
             advance(len(batch))
     _warn_of_skipped(survey)
     return fields

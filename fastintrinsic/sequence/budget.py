@@ -70,8 +70,12 @@ class Budget:
             + threads * mapped.RESIDENT_BYTES * self.mapped
         )
 
+    def tiles_ahead(self, threads: int) -> int:
+        """How many tiles the store reads from disk while others are being reduced."""
+        return min(threads, 2) * self.decodes
+
     def _reduction(self, count: int, pixels: int, threads: int) -> int:
-        """The tiles in the making, and one more that the store reads ahead."""
+        """The tiles in the making, and those that the store reads ahead."""
         channels, dtype = self.format.channels, self.format.dtype
         samples = count * pixels * channels
         reading = samples * dtype.itemsize + min(MIB, count * self.format.nbytes) * self.decodes
@@ -79,7 +83,7 @@ class Budget:
         scratch = self.reducer.scratch_bytes((count, 1, pixels, channels), dtype)
         fields = self._planes(2 * self.reducer.planes(channels), pixels)
         border = samples * 3 * working_dtype(dtype).itemsize * self.settings.align
-        return (threads + self.decodes) * reading + threads * (scratch + fields + border)
+        return (threads + self.tiles_ahead(threads)) * reading + threads * (scratch + fields + border)
 
     @cached_property
     def _fields(self) -> int:

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,12 +17,13 @@ from fastintrinsic.io.picture import Picture
 from fastintrinsic.io.sources import FrameRef, FrameSource
 from fastintrinsic.ops.domain import frame_scales
 from fastintrinsic.runtime.errors import InputError
-from fastintrinsic.runtime.threads import stream_map
+from fastintrinsic.runtime.threads import MAX_THREADS, stream_map
 from fastintrinsic.sequence import screening
 from fastintrinsic.sequence.frame_format import FrameFormat, elect_format
 from fastintrinsic.sequence.settings import Settings
 
 _BATCH_BYTES = 2**18
+_LOOKAHEAD = 2  # Batches that wait for a core, so that none idles while the caller stores a frame.
 
 
 def batch_length(format_: FrameFormat) -> int:
@@ -127,7 +129,16 @@ class Decoder:
             )
         opening = (self._opening.popleft() for _ in range(len(self._opening)))
         references = itertools.chain(opening, self._references)
-        return stream_map(self._decode, iter(lambda: list(itertools.islice(references, length)), []), threads)
+        groups, cores = (
+            iter(lambda: list(itertools.islice(references, length)), []),
+            threading.Semaphore(threads),
+        )
+
+        def decode(group: list[FrameRef]) -> Batch:
+            with cores:
+                return self._decode(group)
+
+        return stream_map(decode, groups, 1 if threads == 1 else min(threads + _LOOKAHEAD, MAX_THREADS))
 
     def _slice(self, part: slice) -> Batch:
         assert self.source.array is not None and self.source.indices is not None

@@ -3,7 +3,7 @@
 Frames arrive one after another, but an estimator wants one tile of all of them. So the store cuts each frame
 into its tiles, halo included, and gathers a group of frames tile by tile: ``[tile][frame][row][column]``. A full
 group goes to disk in one write, on a thread of its own. A tile of the whole sequence is then one long read from
-each group, and one more thread than reduces tiles reads them, so that the disk and the cores are both kept busy.
+each group, and a few tiles are read ahead, so that the disk and the cores are both kept busy.
 """
 
 import bisect
@@ -240,7 +240,8 @@ class FrameStore(Stack):
                 for piece in job(frames, tile):
                     collect(piece)
 
-        parallel_map(reduce, parts, min(threads + (self._file is not None), MAX_THREADS))
+        ahead = self.budget.tiles_ahead(threads) if self._file else 0
+        parallel_map(reduce, parts, min(threads + ahead, MAX_THREADS))
 
     def forget(self, before: int) -> None:
         """Free the groups whose frames all lie before a position. The last one stays, to go on from."""
