@@ -3,6 +3,7 @@
 import doctest
 import importlib
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -30,10 +31,13 @@ def empty_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
-def test_python_examples_run(page):
+def test_examples_run(page, cli):
     names = {"__name__": "example"}
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), names)
+    for line in "".join(blocks(page, "console")).splitlines():
+        if line.startswith("$ fastintrinsic "):
+            cli(*shlex.split(line)[2:])
 
 
 @pytest.mark.parametrize("module", MODULES_WITH_EXAMPLES)
@@ -47,3 +51,9 @@ def test_links_lead_to_files():
         prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(encoding="utf-8"), flags=re.S)
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_api_page_lists_every_public_name():
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text(encoding="utf-8")))
+    assert listed >= set(fi.__all__)
+    assert all(getattr(fi, name) is not None for name in fi.__all__)

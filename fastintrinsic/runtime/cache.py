@@ -13,6 +13,7 @@ import os
 import pickle
 import re
 import sys
+import tempfile
 import uuid
 from collections.abc import Callable
 from pathlib import Path
@@ -28,11 +29,20 @@ _PACKAGE = Path(__file__).parents[1]
 _PACKAGE_IMPORT = re.compile(rb"^from fastintrinsic\.([\w.]+) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
-def cache_folders() -> list[Path]:
-    """Where compiled kernels are looked for. New ones go to the first folder that is writable."""
+def _cache_folders() -> list[Path]:
     if chosen := os.environ.get("FASTINTRINSIC_CACHE"):
         return [Path(chosen)]
     return [_PACKAGE / "kernels" / "__pycache__", platformdirs.user_cache_path("fastintrinsic")]
+
+
+def writable_folder() -> Path | None:
+    """Where new kernels go: the first of the folders that are searched which can be written."""
+    for folder in _cache_folders():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return None
 
 
 @functools.cache
@@ -68,7 +78,7 @@ class KernelCache(NullCache):
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Unlike Numba, this does not load the whole compiler first: finished kernels need none of it.
         name = self._file_name(signature, context)
-        for folder in cache_folders():
+        for folder in _cache_folders():
             # A missing or cut-off file only means compiling again.
             with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
                 return CompileResult._rebuild(context, *pickle.loads((folder / name).read_bytes()))
@@ -76,16 +86,13 @@ class KernelCache(NullCache):
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if compiled.library.has_dynamic_globals:  # Its code holds addresses of this process.
+        # With dynamic globals, its code holds addresses of this process.
+        if compiled.library.has_dynamic_globals or not (folder := writable_folder()):
             return
-        name, payload = self._file_name(signature, compiled.target_context), dumps(compiled._reduce())
-        for folder in cache_folders():
-            partial = folder / f"{uuid.uuid4().hex}.partial"
-            try:
-                folder.mkdir(parents=True, exist_ok=True)
-                partial.write_bytes(payload)
-                partial.replace(folder / name)
-                return
-            except OSError:
-                with contextlib.suppress(OSError):
-                    partial.unlink()
+        partial = folder / f"{uuid.uuid4().hex}.partial"
+        try:
+            with contextlib.suppress(OSError):  # A full disk only means compiling again.
+                partial.write_bytes(dumps(compiled._reduce()))
+                partial.replace(folder / self._file_name(signature, compiled.target_context))
+        finally:
+            partial.unlink(missing_ok=True)

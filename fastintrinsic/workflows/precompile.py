@@ -1,0 +1,73 @@
+"""Small runs of each feature, which leave its kernels in the disk cache."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import fastintrinsic as fi
+from fastintrinsic.ops.transfer import from_linear
+from fastintrinsic.report.outputs import write_outputs
+from fastintrinsic.sequence.estimators import METHODS
+from fastintrinsic.sequence.scene import Scene
+
+
+def _noise(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    return from_linear(np.random.default_rng(0).uniform(0.1, 1, shape), "linear", dtype)
+
+
+def _sequences(dtype: np.dtype, folder: Path) -> None:
+    colour = from_linear(np.stack(list(Scene((128, 160), 6, shake=2))) / 255, "linear", dtype)
+    speckle = np.random.default_rng(0).random((128, 160)) < 0.7
+    for frames in (colour, colour[..., 0]):
+        for method in METHODS:
+            fi.decompose(frames, method=method)
+        fi.decompose(frames, filters=["forward", "sobel"])
+        fi.decompose(frames, model="additive")
+        result = fi.decompose(frames, mask=speckle, align=True)
+        result.illumination(frames[0])
+        write_outputs(result, folder)
+        fi.temporal_median(frames)
+
+
+def _arrays(dtype: np.dtype, folder: Path) -> None:
+    image, other = _noise((2, 1100, 1000), dtype)
+    for axis in (0, 1, None):
+        fi.median(image, axis)
+    fi.median(image[0])
+    fi.separable_filter(image, [1, 2, 1], [1, 2, 1])
+    fi.wavelet_pyramid(image, "haar", levels=2).reconstruct()
+    for weights in (None, other.ravel().astype(float)):
+        fi.histogram(image.ravel(), weights=weights)
+        fi.histogram2d(image.ravel(), other.ravel(), weights=weights)
+    fi.fit_generalized_laplacian(image)
+    fi.image_statistics(image)
+
+
+def _spheres(dtype: np.dtype, folder: Path) -> None:
+    colour = _noise((256, 512, 3), dtype)
+    for pixels in (colour, colour[..., 0]):
+        env = fi.EnvironmentMap(pixels, "latlong")
+        for method in ("area", "bilinear"):
+            env.to("cube", 32, method=method).to("equal_area", method=method)
+        env.irradiance()
+        coefficients = fi.sh_analyze(env, 8)
+        fi.sh_synthesize(fi.sh_rotate(coefficients, np.eye(3)), 16)
+        fi.sh_power(coefficients)
+        fi.illumination_statistics([env])
+    fi.write_image(folder / "sky.hdr", colour.astype(np.float32))
+    fi.read_environment(folder / "sky.hdr")
+
+
+PARTS: dict[str, Callable[[np.dtype, Path], None]] = {
+    "sequences": _sequences,
+    "arrays": _arrays,
+    "spheres": _spheres,
+}
+
+
+def precompile(part: str, dtype: str) -> None:
+    """Compile what one of `PARTS` needs for input of one dtype."""
+    with tempfile.TemporaryDirectory() as folder:
+        PARTS[part](np.dtype(dtype), Path(folder))
