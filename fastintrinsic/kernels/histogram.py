@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from fastintrinsic.kernels.vector_blocks import load_block, load_some, zero_block
+from fastintrinsic.kernels.vector_blocks import load_block, load_some, store_some, zero_block
 from fastintrinsic.kernels.vectors import (
     convert,
     floor,
@@ -147,6 +147,13 @@ def count_pairs(
         if start < len(x):
             _enqueue(_slots(x, start, x_axis) * y_slots + _slots(y, start, y_axis), start, slots, tally)
         _increment(start - _LAG, len(x), weights, slots, cells)
+
+
+@kernel
+def find_slots(values: np.ndarray, axis: np.ndarray, out: np.ndarray) -> None:
+    """The slot of each of ``values``, as a byte."""
+    for start in range(0, len(values), lanes(splat(0, np.int32))):
+        store_some(out, start, convert(_slots(values, start, axis), out), len(values) - start)
 
 
 @kernel

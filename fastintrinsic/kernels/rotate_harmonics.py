@@ -7,6 +7,7 @@ the way. In that direction a column only grows or oscillates, so the recursion i
 column starts from 1, not from its true value of down to ``2**-l``, and is divided by its length at the end.
 """
 
+import cmath
 import math
 
 import numpy as np
@@ -48,12 +49,12 @@ def _quarter_turn(degree: int, ladder: np.ndarray, source: np.ndarray, target: n
 @kernel
 def rotate_degrees(
     table: np.ndarray, first: int, angles: tuple[float, ...], ladder: np.ndarray, rows: np.ndarray
-) -> None:
+) -> bool:
     """Rotate ``table[l - first, m, channel]`` in place, by three turns about Z with quarter turns between.
 
-    ``ladder`` (lmax + 1, 2) and ``rows`` (5, lmax + 1) are scratch.
+    ``ladder`` (lmax + 1, 2) and ``rows`` (5, lmax + 1) are scratch. Returns whether the result is finite.
     """
-    phases = rows[2:]
+    phases, finite = rows[2:], True
     for turn, angle in enumerate(angles):
         for order in range(first + len(table)):
             phases[turn, order] = complex(math.cos(order * angle), -math.sin(order * angle))
@@ -72,5 +73,7 @@ def rotate_degrees(
                 _quarter_turn(degree, ladder, rows[0], rows[1])
             for order in range(degree + 1):
                 table[degree - first, order, channel] = rows[1, order] * phases[2, order]
+                finite &= cmath.isfinite(table[degree - first, order, channel])
             for order in range(degree + 1, table.shape[1]):
                 table[degree - first, order, channel] = 0
+    return finite

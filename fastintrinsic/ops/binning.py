@@ -13,14 +13,15 @@ from fastintrinsic.runtime.threads import parallel_map, thread_count
 Outcome = TypeVar("Outcome")
 
 EXTRA_SLOTS = 3  # Below, above and NaN.
-_TINY, _TILE = 1 << 12, 1 << 15
+_TINY = 1 << 12  # Up to this many samples, only Python's own time counts.
+_TILE = 1 << 15
 _PIECE = 1 << 19
 _MOST_PIECES = 32
 _LARGEST_PIECE = 1 << 31  # So that no 32-bit counter wraps.
 _CACHED_SLOTS = 1 << 12  # What the first-level cache holds.
 _SMALL_INTEGER = 1 << 17
 _READ_DIRECTLY = frozenset(map(np.dtype, ["f4", "f8", "u1", "u2", "i4", "i8"]))
-_FLOAT32, _FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+_FLOAT32, _FLOAT64, _INT32, _INT64 = map(np.dtype, ["f4", "f8", "i4", "i8"])
 
 
 def exact_dtype(dtype: np.dtype) -> np.dtype:
@@ -33,6 +34,8 @@ class Axis(NamedTuple):
 
     edges: np.ndarray
     table: np.ndarray
+    slots: int
+    source: np.dtype  # The dtype in which the kernels take those samples.
     is_even: bool
 
     @property
@@ -63,8 +66,9 @@ def make_axis(edges: np.ndarray, dtype: np.dtype) -> Axis:
     scale = exact.type(bins / (bounds[-1] - bounds[0]))
     stray = np.abs(offsets[:-1] * np.float64(scale) - np.arange(bins)).max()
     margin = exact.type(stray + 1.5 * np.finfo(np.float32).eps * (bins + 3))
+    form = bins + EXTRA_SLOTS, dtype if dtype in _READ_DIRECTLY else exact
     if margin < kernels.WIDEST_MARGIN and scale > 0:
-        return Axis(edges, np.concatenate([[bins, scale, margin, 0], thresholds], dtype=exact), True)
+        return Axis(edges, np.concatenate([[bins, scale, margin, 0], thresholds], dtype=exact), *form, True)
     scale = exact.type(np.nan_to_num(kernels.CELLS / offsets[-1]))
     cells = np.fmin(np.fmax(offsets * scale, 0), kernels.CELLS - 1).astype(np.intp)
     crowds = np.bincount(cells, minlength=kernels.CELLS)
@@ -74,7 +78,7 @@ def make_axis(edges: np.ndarray, dtype: np.dtype) -> Axis:
         np.full(crowds.max(), np.nan),
         crowds.cumsum() - crowds,
     )
-    return Axis(edges, np.concatenate(parts, dtype=exact), False)
+    return Axis(edges, np.concatenate(parts, dtype=exact), *form, False)
 
 
 def _tiles(arrays: Sequence[np.ndarray], dtypes: Sequence[np.dtype], start: int, stop: int) -> Iterator[Any]:
@@ -117,10 +121,6 @@ def sum_arrays(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return functools.reduce(np.ndarray.__iadd__, arrays)
 
 
-def _sample_dtype(samples: np.ndarray, table: np.ndarray) -> np.dtype:
-    return samples.dtype if samples.dtype in _READ_DIRECTLY else table.dtype
-
-
 def _tally_tiles(count: Any, table: Any, shape: tuple[int, int], weighted: bool, tiles: Any) -> np.ndarray:
     slots, found = np.empty(kernels.RING, np.int32), np.zeros(shape, np.float64 if weighted else np.int64)
     for tile in tiles:
@@ -139,26 +139,28 @@ def _tally(count: Any, table: Any, cells: int, arrays: list, dtypes: list, weigh
 
 def tally(samples: np.ndarray, axis: Axis, weights: np.ndarray | None, threads: int | None) -> np.ndarray:
     """The int64 count, or the float64 weight, in each slot: below, the bins, above, NaN."""
-    cells, dtype = len(axis.edges) - 1 + EXTRA_SLOTS, _sample_dtype(samples, axis.table)
-    if weights is None and samples.size <= _TINY and threads in (None, 1):  # Only Python's own time counts.
-        slots, found = np.empty(kernels.RING, np.int32), np.zeros((1, cells), np.int64)
-        kernels.count(kernel_input(samples.ravel(), dtype), None, axis.table, slots, found)
+    if weights is None and samples.size <= _TINY and threads in (None, 1):
+        slots, found = np.empty(kernels.RING, _INT32), np.zeros((1, axis.slots), _INT64)
+        kernels.count(kernel_input(samples.ravel(), axis.source), None, axis.table, slots, found)
         return found[0]
-    return _tally(kernels.count, axis.table, cells, [samples], [dtype], weights, threads)
+    return _tally(kernels.count, axis.table, axis.slots, [samples], [axis.source], weights, threads)
 
 
 def tally_pairs(
     x: np.ndarray, y: np.ndarray, axes: Sequence[Axis], weights: np.ndarray | None, threads: int | None
 ) -> np.ndarray:
     """`tally` on two axes, each made for the common dtype of ``x`` and ``y``."""
-    shape = len(axes[0].edges) - 1 + EXTRA_SLOTS, len(axes[1].edges) - 1 + EXTRA_SLOTS
-    dtypes = [_sample_dtype(x, axes[0].table), _sample_dtype(y, axes[1].table)]
-    if x.dtype != y.dtype:  # Every pair of dtypes would be another compilation.
-        dtypes = [axes[0].table.dtype, axes[1].table.dtype]
-    tables = axes[0].table, axes[1].table
-    return _tally(kernels.count_pairs, tables, shape[0] * shape[1], [x, y], dtypes, weights, threads).reshape(
-        shape
-    )
+    across, down = axes
+    tables, cells = (across.table, down.table), across.slots * down.slots
+    if weights is None and x.size <= _TINY and threads in (None, 1):
+        slots, found = np.empty(kernels.RING, _INT32), np.zeros((1, cells), _INT64)
+        x, y = kernel_input(x.ravel(), across.source), kernel_input(y.ravel(), down.source)
+        kernels.count_pairs(x, y, None, tables, slots, found)
+    else:
+        found = _tally(
+            kernels.count_pairs, tables, cells, [x, y], [across.source, down.source], weights, threads
+        )
+    return found.reshape(across.slots, down.slots)
 
 
 def extremes(samples: np.ndarray, threads: int | None) -> tuple[Any, Any]:

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastintrinsic.kernels import histogram as kernels
-from fastintrinsic.ops.binning import EXTRA_SLOTS, Axis, map_pieces, sum_arrays
+from fastintrinsic.ops.arrays import kernel_input
+from fastintrinsic.ops.binning import Axis, map_pieces, sum_arrays
 
 _WORDS = 1 << 16
 _PADDING = 16  # Keeps one code's counters in different cache sets.
@@ -67,16 +68,36 @@ def count_codes(samples: np.ndarray, axis: Axis, threads: int | None) -> np.ndar
     return counts
 
 
+def _count_pairs(tiles: Any, rows: int) -> np.ndarray:
+    pairs, slots = np.zeros((1, rows * kernels.PAIR_ROW), np.uint32), np.empty(kernels.RING, np.int32)
+    for tile in tiles:
+        kernels.count_byte_pairs(*tile, slots, pairs)
+    return pairs[0]
+
+
 def tally_byte_pairs(x: np.ndarray, y: np.ndarray, axes: list[Axis], threads: int | None) -> np.ndarray:
     """`fastintrinsic.ops.binning.tally_pairs` for arrays that `suits_byte_pairs`."""
     x_slots, y_slots = (axis.thresholds.searchsorted(np.arange(256), "right") for axis in axes)
 
     def work(tiles: Any) -> np.ndarray:
-        pairs, slots = np.zeros((1, 256 * kernels.PAIR_ROW), np.uint32), np.empty(kernels.RING, np.int32)
-        for tile in tiles:
-            kernels.count_byte_pairs(*tile, slots, pairs)
-        found = np.zeros([len(axis.edges) - 1 + EXTRA_SLOTS for axis in axes], np.int64)
-        kernels.bin_byte_pairs(pairs[0], x_slots, y_slots, found)
+        found = np.zeros([axis.slots for axis in axes], np.int64)
+        kernels.bin_byte_pairs(_count_pairs(tiles, 256), x_slots, y_slots, found)
         return found
+
+    return sum_arrays(map_pieces(work, [x, y], [_BYTE, _BYTE], threads, _PIECE))
+
+
+def byte_slots(samples: np.ndarray, axis: Axis) -> np.ndarray:
+    """Each sample's slot on an axis of at most 256, for samples that go into several joint histograms."""
+    slots = np.empty(samples.shape, _BYTE)
+    kernels.find_slots(kernel_input(samples, axis.source).ravel(), axis.table, slots.ravel())
+    return slots
+
+
+def tally_slot_pairs(x: np.ndarray, y: np.ndarray, slots: int, threads: int | None) -> np.ndarray:
+    """The ``(slots, slots)`` tally of two arrays of `byte_slots`."""
+
+    def work(tiles: Any) -> np.ndarray:
+        return _count_pairs(tiles, slots).reshape(slots, -1)[:, :slots].astype(np.int64)
 
     return sum_arrays(map_pieces(work, [x, y], [_BYTE, _BYTE], threads, _PIECE))

@@ -17,7 +17,7 @@ from fastintrinsic.runtime.errors import InputError
 _MOST_CELLS = 1 << 28  # Slots are numbered in 32 bits.
 _MOST_HALF_BINS = 128  # NumPy finds float16 bins in float16, which beyond this strays from its own edges.
 _WHOLE_NUMBERS = (int, np.integer)
-_NUMBERS = (int, float, np.integer, np.floating)
+_REAL = "bBhHiIlLqQefd"
 _SEQUENCES = (tuple, list, np.ndarray, range)
 
 
@@ -28,12 +28,8 @@ def _by_numpy(function: Callable[..., Any], *arguments: Any) -> Any:
         raise InputError(f"{function.__name__}: {error}") from error
 
 
-def _is_real(array: np.ndarray) -> bool:
-    return array.dtype.kind in "uif" and array.itemsize <= 8
-
-
 def _explicit_axis(edges: np.ndarray, dtype: np.dtype) -> Axis | None:
-    if edges.ndim != 1 or len(edges) < 2 or not _is_real(edges):
+    if edges.ndim != 1 or len(edges) < 2 or edges.dtype.char not in _REAL:
         return None
     return _axis_of_bytes(edges.tobytes(), edges.dtype, dtype)
 
@@ -52,13 +48,12 @@ def _axis_of_bytes(raw: bytes, edge_dtype: np.dtype, dtype: np.dtype) -> Axis | 
 @functools.lru_cache(maxsize=16, typed=True)
 def _even_axis(bins: int, low: Any, high: Any, dtype: np.dtype, joint: bool) -> Axis | None:
     """The edges of a joint histogram take their dtype from the range alone, and the others from the samples."""
-    try:
-        if joint:
-            edges = np.histogramdd(np.empty((0, 1), dtype), [bins], [(low, high)])[1][0]
-        else:
-            edges = np.histogram_bin_edges(np.empty(0, dtype), bins, (low, high))
-    except ValueError:
+    if bins > _MOST_CELLS:
         return None
+    if joint:
+        edges = np.histogramdd(np.empty((0, 1), dtype), [bins], [(low, high)])[1][0]
+    else:
+        edges = np.histogram_bin_edges(np.empty(0, dtype), bins, (low, high))
     axis = _explicit_axis(edges, dtype)
     if not joint and axis and dtype.kind == "f" and not axis.is_even:
         return None  # The bins are few roundings wide, so NumPy's own arithmetic decides the counts.
@@ -73,12 +68,11 @@ def _axis(
         return _explicit_axis(np.asarray(bins), dtype) if isinstance(bins, _SEQUENCES) else None
     if range is None:
         range = [dtype.type(value) for value in extremes(samples, threads)]
-    if not 0 < bins <= _MOST_CELLS or not isinstance(range, _SEQUENCES) or len(range) != 2:
+    try:
+        low, high = range
+        return _even_axis(bins, low, high, dtype, joint)
+    except (TypeError, ValueError):
         return None
-    low, high = range
-    if not (isinstance(low, _NUMBERS) and isinstance(high, _NUMBERS)):
-        return None
-    return _even_axis(bins, low, high, dtype, joint)
 
 
 def histogram(
@@ -101,7 +95,7 @@ def histogram(
     if weights is not None:
         weights = np.asarray(weights)
     plain_weights = weights is None or (weights.dtype.char in "fd" and weights.shape == samples.shape)
-    if samples.size and _is_real(samples) and plain_weights:
+    if samples.size and samples.dtype.char in _REAL and plain_weights:
         if isinstance(bins, str) and weights is None:
             bins = len(_by_numpy(np.histogram_bin_edges, samples, bins, range)) - 1
         axis = _axis(samples, samples.dtype, bins, range, False, threads)
@@ -119,15 +113,18 @@ def histogram(
     return counts, axis.edges.copy()
 
 
-def _joint_axes(x: np.ndarray, y: np.ndarray, bins: Any, range: Any, threads: int | None) -> list[Any]:
-    each_bins = bins if isinstance(bins, _SEQUENCES) and len(bins) == 2 else (bins, bins)
-    each_range = (None, None) if range is None else range
-    if not isinstance(each_range, _SEQUENCES) or len(each_range) != 2:
-        return [None]
+def _joint_axes(x: np.ndarray, y: np.ndarray, bins: Any, range: Any, threads: int | None) -> Any:
+    """Both axes, or None to leave the call to NumPy."""
+    if range is not None and (not isinstance(range, _SEQUENCES) or len(range) != 2):
+        return None
+    x_bins, y_bins = bins if isinstance(bins, _SEQUENCES) and len(bins) == 2 else (bins, bins)
+    x_range, y_range = (None, None) if range is None else range
     dtype = np.promote_types(x.dtype, y.dtype)
-    return [
-        _axis(samples, dtype, each_bins[n], each_range[n], True, threads) for n, samples in enumerate((x, y))
-    ]
+    across, down = (
+        _axis(x, dtype, x_bins, x_range, True, threads),
+        _axis(y, dtype, y_bins, y_range, True, threads),
+    )
+    return (across, down) if across and down and across.slots * down.slots <= _MOST_CELLS else None
 
 
 def histogram2d(
@@ -146,14 +143,14 @@ def histogram2d(
     >>> counts.tolist()
     [[1.0, 0.0], [1.0, 1.0]]
     """
-    x, y = np.asarray(x), np.asarray(y)
-    axes: list[Any] = [None]
+    x, y, axes = np.asarray(x), np.asarray(y), None
     if weights is not None:
         weights = np.asarray(weights)
-    plain_weights = weights is None or (_is_real(weights) and weights.shape == x.shape)
-    if x.ndim == 1 and x.size and x.shape == y.shape and _is_real(x) and _is_real(y) and plain_weights:
+    plain_weights = weights is None or (weights.dtype.char in _REAL and weights.shape == x.shape)
+    is_real = x.dtype.char in _REAL and y.dtype.char in _REAL
+    if x.ndim == 1 and x.size and x.shape == y.shape and is_real and plain_weights:
         axes = _joint_axes(x, y, bins, range, threads)
-    if not all(axes) or len(axes[0].edges) * len(axes[1].edges) > _MOST_CELLS:
+    if axes is None:
         return _by_numpy(np.histogram2d, x, y, bins, range, density, weights)
 
     if weights is None and suits_byte_pairs(x, y):

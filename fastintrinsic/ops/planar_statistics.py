@@ -5,6 +5,7 @@ A coefficient that touches a NaN pixel is NaN, and is counted as missing.
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any, Self
@@ -12,19 +13,34 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastintrinsic.ops.arrays import whole_number
+from fastintrinsic.ops.binning import Axis, make_axis
 from fastintrinsic.ops.boundaries import Boundary, boundary_pair
+from fastintrinsic.ops.code_counts import byte_slots, tally_slot_pairs
 from fastintrinsic.ops.histogram_stream import StreamHistogram, StreamHistogram2D
 from fastintrinsic.ops.laplacian import GeneralizedLaplacian, fit_generalized_laplacian
-from fastintrinsic.ops.wavelets import Level, wavelet_pyramid
+from fastintrinsic.ops.wavelets import MAX_LEVELS, Level, wavelet_pyramid
 from fastintrinsic.runtime.errors import InputError
 
 _MARGINAL_BINS, _MARGINAL_WIDTH = 8193, 1 / 1024
 _JOINT_BINS, _JOINT_WIDTH = 65, 1 / 16
+_SPLIT = 15  # Nine in ten coefficients of a sky lie in the central bin, so sections split it into this many.
+_CENTRE = slice(_JOINT_BINS // 2 + 1, _JOINT_BINS // 2 + 1 + _SPLIT)  # The slots of those parts.
+_SECTION_SLOTS = _JOINT_BINS + _SPLIT + 2
+_UNSPLIT = np.r_[: _CENTRE.start + 1, _CENTRE.stop : _SECTION_SLOTS]
 _NEIGHBOURS = {"upper": (1, 0), "left": (0, 1), "upper_left": (1, 1)}
 
 
 def _centred(bins: int, width: float) -> tuple[float, float]:
     return -bins * width / 2, bins * width / 2
+
+
+@functools.cache
+def _section_axis(level: int, dtype: np.dtype) -> Axis:
+    whole, parts = (np.arange(bins + 1) - bins / 2 for bins in (_JOINT_BINS, _SPLIT))
+    edges = np.union1d(whole, parts / _SPLIT) * (_JOINT_WIDTH * 2**level)
+    edges.setflags(write=False)
+    return make_axis(edges, dtype)
 
 
 def _fit_or_none(histogram: Any) -> GeneralizedLaplacian | None:
@@ -64,18 +80,32 @@ class Marginal(StreamHistogram):
 
 
 class Joint(StreamHistogram2D):
-    """A `StreamHistogram2D` for two coefficients: bins of 1/16 out to ±2, doubled in y for a coarser ``y_level``."""
+    """The joint histogram of two coefficients, from their slots on the sections' axes.
 
-    def __init__(self, y_level: int = 0) -> None:
+    Its bins are 1/16 wide out to ±2, and doubled in y for a coarser ``y_level``.
+    """
+
+    def __init__(self, x_slots: np.ndarray, y_slots: np.ndarray, y_level: int, threads: int | None) -> None:
         super().__init__(
             _JOINT_BINS, [_centred(_JOINT_BINS, _JOINT_WIDTH * 2**level) for level in (0, y_level)]
         )
+        split = tally_slot_pairs(x_slots, y_slots, _SECTION_SLOTS, threads)
+        columns = np.add.reduceat(split, _UNSPLIT, axis=1)
+        self._absorb(np.add.reduceat(columns, _UNSPLIT))
+        self._sections = np.array([columns[1:-2, _CENTRE.start], split[_CENTRE, 1:-2].sum(axis=0)])
+
+    def merge(self, other: Self) -> Self:
+        """Add the counts of other images to these, and return these."""
+        super().merge(other)
+        self._sections += other._sections
+        return self
 
     @property
     def sections(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """The cross-sections through the origin as ``(counts, edges)``: of "x" where y is near 0, and of "y"."""
-        centre = _JOINT_BINS // 2
-        return {"x": (self.counts[:, centre], self.x_edges), "y": (self.counts[centre], self.y_edges)}
+        edges = _section_axis(0, np.dtype(np.float32)).edges
+        stretch = self.y_edges[-1] / self.x_edges[-1]
+        return {"x": (self._sections[0], edges), "y": (self._sections[1], edges * stretch)}
 
     @property
     def section_fits(self) -> dict[str, GeneralizedLaplacian | None]:
@@ -87,6 +117,17 @@ class Joint(StreamHistogram2D):
         return super().summary() | {
             "sections": {name: _fit_summary(fit) for name, fit in self.section_fits.items()}
         }
+
+    def to_dict(self) -> dict[str, Any]:
+        """The summary and the whole state, ready for JSON and for `from_dict`."""
+        return super().to_dict() | {"section_counts": self._sections.tolist()}
+
+    @classmethod
+    def from_dict(cls, state: dict[str, Any]) -> Self:
+        """The histogram that `to_dict` described."""
+        joint = super().from_dict(state)
+        joint._sections = np.array(state["section_counts"])
+        return joint
 
 
 @dataclasses.dataclass(frozen=True)
@@ -182,15 +223,18 @@ def wavelet_statistics(
     """
     if not {"reflect", "wrap"}.issuperset(boundary_pair(boundary)):
         raise InputError(f'boundary={boundary!r}: statistics take "reflect", "wrap" or a pair (y, x) of them')
-    if levels < 2:
-        raise InputError(f"levels={levels}: give at least 2, so that coefficients have parents")
+    levels = whole_number(levels, "levels", 2, MAX_LEVELS)  # The finest coefficients need parents.
     pyramid = wavelet_pyramid(plane, wavelet, levels, boundary=boundary, threads=threads)
     marginals = [
         {name: Marginal(depth).add(band, threads=threads) for name, band in level._asdict().items()}
         for depth, level in enumerate(pyramid.levels)
     ]
+    finest, parents = (
+        Level(*(byte_slots(band, _section_axis(depth, band.dtype)) for band in pyramid.levels[depth]))
+        for depth in (0, 1)
+    )
     joints = {
-        name: Joint(y_level=int(name.endswith("parent"))).add(x, y, threads=threads)
-        for name, x, y in _pairs(pyramid.levels[0], pyramid.levels[1], boundary)
+        name: Joint(x, y, int(name.endswith("parent")), threads)
+        for name, x, y in _pairs(finest, parents, boundary)
     }
     return WaveletStatistics(wavelet, marginals, joints)

@@ -11,7 +11,7 @@ from fastintrinsic.ops.arrays import real_array, working_dtype
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import parallel_map
 from fastintrinsic.sphere.environment import rotation_matrix
-from fastintrinsic.sphere.harmonics import check_finite, coefficient_table, complex_array, precision_of
+from fastintrinsic.sphere.harmonics import check_finite, coefficient_table, precision_of
 
 _DEGREES_PER_TASK = 32
 _ROOT_SPHERE = math.sqrt(4 * math.pi)
@@ -40,6 +40,15 @@ def _turns_about_z(matrix: np.ndarray) -> tuple[float, float, float]:
     return first + math.pi / 2, math.pi - tilt, last + math.pi / 2
 
 
+def _rotated_degrees(table: np.ndarray, first: int, angles: tuple[float, ...]) -> np.ndarray:
+    """One task's rows of the rotated table, as complex128."""
+    band, count = table[first : first + _DEGREES_PER_TASK].astype(np.complex128, "C"), len(table)
+    ladder, rows = np.empty((count, 2)), np.empty((5, count), np.complex128)
+    if not rotate_degrees(band.reshape(len(band), count, -1), first, angles, ladder, rows):
+        check_finite(band)
+    return band
+
+
 def sh_rotate(coefficients: ArrayLike, rotation: Any, *, threads: int | None = None) -> np.ndarray:
     """The coefficients of a map turned as by `EnvironmentMap.rotate`: light from ``d`` comes from ``R @ d``.
 
@@ -54,15 +63,14 @@ def sh_rotate(coefficients: ArrayLike, rotation: Any, *, threads: int | None = N
         array([0., 0., 0., 1.])
     """
     table, angles = coefficient_table(coefficients), _turns_about_z(rotation_matrix(rotation))
-    count = len(table)
-    rotated = _empty_table(count - 1, table.shape[2:], precision_of(table))
+    count, precision = len(table), precision_of(table)
+    if count <= _DEGREES_PER_TASK and threads in (None, 1):
+        band = _rotated_degrees(table, 0, angles)
+        return band if precision.itemsize == 8 else band.astype(np.complex64)
+    rotated = _empty_table(count - 1, table.shape[2:], precision)
 
     def rotate(first: int) -> None:
-        band = np.array(table[first : first + _DEGREES_PER_TASK], np.complex128, order="C")
-        scratch = np.empty((count, 2)), np.empty((5, count), np.complex128)
-        rotate_degrees(band.reshape(len(band), count, -1), first, angles, *scratch)
-        check_finite(band)
-        rotated[first : first + _DEGREES_PER_TASK] = band
+        rotated[first : first + _DEGREES_PER_TASK] = _rotated_degrees(table, first, angles)
 
     parallel_map(rotate, reversed(range(0, count, _DEGREES_PER_TASK)), threads)
     return rotated
@@ -133,7 +141,7 @@ def sh_from_healpy(alm: ArrayLike) -> np.ndarray:
         >>> sh_from_healpy(np.zeros(6, complex)).shape
         (3, 3)
     """
-    alm = complex_array(alm, "alm")
+    alm = real_array(alm, "alm", or_complex=True)
     count = alm.shape[-1] if alm.ndim in (1, 2) and alm.size else 0
     lmax = math.isqrt(2 * count) - 1
     if not count or (lmax + 1) * (lmax + 2) != 2 * count:

@@ -6,13 +6,12 @@ follow from ``a[l, -m] = (-1)**m * conj(a[l, m])``.
 """
 
 import warnings
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastintrinsic.kernels.degree_power import degree_power
-from fastintrinsic.ops.arrays import kernel_input, real_array, working_dtype
+from fastintrinsic.ops.arrays import kernel_input, real_array, whole_number, working_dtype
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import thread_count
 from fastintrinsic.sphere.environment import EnvironmentMap
@@ -25,27 +24,9 @@ MAX_SIDE = 2**17
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
-def whole_number(value: Any, name: str, least: int, most: int) -> int:
-    """Validate the integer argument called ``name``."""
-    if not (isinstance(value, (int, np.integer)) and least <= value <= most):
-        raise InputError(f"{name}={value!r}: give a whole number from {least} to {most}")
-    return int(value)
-
-
-def complex_array(value: ArrayLike, name: str) -> np.ndarray:
-    """View the argument called ``name`` as an array of real or complex numbers, without copying it."""
-    try:
-        array = np.asarray(value)
-    except ValueError as error:
-        raise InputError(f"{name} is not a rectangular array: {error}") from error
-    if array.dtype.kind not in "iufc":
-        raise InputError(f"{name} has dtype {array.dtype}: give an array of numbers")
-    return array
-
-
 def coefficient_table(coefficients: ArrayLike) -> np.ndarray:
     """View an argument as coefficients ``[l, m(, channel)]``, without copying it."""
-    table = complex_array(coefficients, "coefficients")
+    table = real_array(coefficients, "coefficients", or_complex=True)
     shape = table.shape
     if len(shape) not in (2, 3) or shape[0] != shape[1] or 0 in shape:
         raise InputError(

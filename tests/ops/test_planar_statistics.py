@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from fastintrinsic import InputError
+from fastintrinsic import InputError, fit_generalized_laplacian, wavelet_pyramid
 from fastintrinsic.ops.planar_statistics import Marginal, WaveletStatistics, wavelet_statistics
 from tests.reference import planar_statistics as reference
 
@@ -43,6 +43,14 @@ def test_white_noise_is_gaussian_and_independent_at_every_scale(rng):
     assert statistics.marginals[0]["along_x"].share_within(0.2) == pytest.approx(0.683, abs=0.005)
 
 
+def test_a_smooth_sky_beside_texture_does_not_flatten_the_sections(rng):
+    plane = rng.laplace(size=(256, 512)) * np.where(np.arange(256)[:, None] < 230, 0.004, 0.15)
+    finest = wavelet_pyramid(plane, "haar", 1).levels[0]
+    expected = fit_generalized_laplacian(finest.along_x[np.abs(finest.along_y) < 1 / 32])
+    fit = wavelet_statistics(plane, "haar").joints["along_x/along_y"].section_fits["x"]
+    assert fit.alpha == pytest.approx(expected.alpha, rel=0.15)
+
+
 def test_merging_after_json_adds_the_counts(rng):
     first, second = (wavelet_statistics(rng.normal(size=(20, 30)), "qmf8") for _ in range(2))
     expected = first.joints["diagonal/parent"].counts + second.joints["diagonal/parent"].counts
@@ -50,6 +58,10 @@ def test_merging_after_json_adds_the_counts(rng):
         second
     )
     np.testing.assert_array_equal(merged.joints["diagonal/parent"].counts, expected)
+    np.testing.assert_array_equal(
+        merged.joints["diagonal/parent"].sections["y"][0],
+        sum(each.joints["diagonal/parent"].sections["y"][0] for each in (first, second)),
+    )
     assert isinstance(merged.marginals[0]["along_y"], Marginal)
     assert merged.marginals[0]["along_y"].count == 300
     with pytest.raises(InputError, match="differ"):

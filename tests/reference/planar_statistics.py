@@ -65,27 +65,38 @@ def marginal(values, level=0):
     return {"counts": counts[1:-1], **moments, **interval_fit(counts, edges)}
 
 
+SECTION_EDGES = np.r_[np.arange(-32.5, -1), np.arange(-7.5, 8) / 15, np.arange(1.5, 33)]
+
+
+def split_slots(values, width):
+    """Like `slots` of 65 bins, with the central one split into 15."""
+    coarse = slots(values, 65, width)
+    return np.where(coarse == 33, 32 + slots(values, 15, width / 15).clip(1, 15), coarse + 14 * (coarse > 33))
+
+
 def joint(x_slots, y_slots, y_width):
-    counts = np.bincount((x_slots * 68 + y_slots).ravel(), minlength=68 * 68).reshape(68, 68)[1:-2, 1:-2]
-    shares, edges = counts / counts.sum(), np.arange(66) - 32.5
+    split = np.bincount((x_slots * 82 + y_slots).ravel(), minlength=82 * 82).reshape(82, 82)[1:-2, 1:-2]
+    starts = np.r_[:33, 47:79]
+    counts = np.add.reduceat(np.add.reduceat(split, starts), starts, axis=1)
+    shares = counts / counts.sum()
     independent = np.outer(shares.sum(axis=1), shares.sum(axis=0))
     return {
         "counts": counts,
         "mutual_information_bits": special.rel_entr(shares, independent).sum() / np.log(2),
         "sections": {
-            "x": interval_fit(counts[:, 32], edges / 16),
-            "y": interval_fit(counts[32], edges * y_width),
+            "x": interval_fit(split[:, 32:47].sum(axis=1), SECTION_EDGES / 16),
+            "y": interval_fit(split[32:47].sum(axis=0), SECTION_EDGES * y_width),
         },
     }
 
 
 def wavelet_statistics(plane, wavelet, wrap_x):
     levels = pyramid(plane, wavelet, wrap_x)
-    finest = {name: slots(band, 65, 1 / 16) for name, band in levels[0].items()}
+    finest = {name: split_slots(band, 1 / 16) for name, band in levels[0].items()}
     joints = {f"{a}/{b}": joint(finest[a], finest[b], 1 / 16) for a, b in itertools.combinations(BANDS, 2)}
     for name, band in finest.items():
         right, left = (band, np.roll(band, 1, axis=1)) if wrap_x else (band[:, 1:], band[:, :-1])
-        parents = slots(levels[1][name], 65, 1 / 8)[np.ix_(*(np.arange(size) // 2 for size in band.shape))]
+        parents = split_slots(levels[1][name], 1 / 8)[np.ix_(*(np.arange(size) // 2 for size in band.shape))]
         joints[f"{name}/upper"] = joint(band[1:], band[:-1], 1 / 16)
         joints[f"{name}/left"] = joint(right, left, 1 / 16)
         joints[f"{name}/upper_left"] = joint(right[1:], left[:-1], 1 / 16)
