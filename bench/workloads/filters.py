@@ -35,7 +35,7 @@ def separable_filter(shape, dtype="float32", taps=5, threads=1):
     cv2.setNumThreads(threads)
     image, depth = _image(shape, dtype), cv2.CV_64F if dtype == "float64" else cv2.CV_32F
     bell = cv2.getGaussianKernel(taps, taps / 5, depth).ravel()  # Symmetric taps are OpenCV's fast case.
-    targets = {"must": 1.2, "aim": 2} if shape[:2] == HD and taps == 5 else {}
+    targets = {"must": 1.2, "aim": 2} if shape[0] > 32 and taps == 5 else {}
     return Race(
         lambda: fi.separable_filter(image, bell, bell, threads=threads),
         [
@@ -88,7 +88,7 @@ def wavelet_pyramid(shape, wavelet, dtype="float32", threads=1):
     image, bank = _image(shape, dtype), _pywavelets_bank(wavelet)
     ours = wavelet if wavelet in ("haar", "qmf8") else bank
     must, aim = (40, 100) if wavelet == "haar" else (15, 30)
-    targets = {"must": must, "aim": aim} if shape == PANORAMA and dtype == "float32" else {}
+    targets = {"must": must, "aim": aim} if shape[0] > 32 else {}
     return Race(
         lambda: fi.wavelet_pyramid(image, ours, 3, boundary="wrap", threads=threads),
         [Peer("PyWavelets", lambda: pywt.wavedec2(image, bank, "periodization", 3, axes=(0, 1)), **targets)],

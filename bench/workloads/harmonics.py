@@ -65,8 +65,6 @@ def _agree(convert, dtype):
 def _targets(shape, lmax, dtype):
     if shape[0] <= 32 or shape[0] == 1009:
         return 1, None
-    if 2 * lmax > shape[0]:  # Synthesis with no rings to spare: both sides do the same multiplications.
-        return 1.5, TARGETS[dtype][0]
     return (5, 12) if lmax <= 16 else TARGETS[dtype]
 
 
@@ -152,10 +150,7 @@ def sh_memory(lmax):
 def sh_rotate(lmax, threads=1):
     table, angles = _random_coefficients(lmax, (), F64), (0.3, 1.1, -2.0)
     alm, matrix = fi.sh_to_healpy(table), Rotation.from_euler("zyz", angles).as_matrix()
-    must = (
-        1 if lmax > 32 else None
-    )  # Checking our matrix takes longer than ducc0's whole call on a few degrees.
-    peers = [Peer("ducc0", lambda: sht.rotate_alm(alm, lmax, *angles, nthreads=threads), must)]
+    peers = [Peer("ducc0", lambda: sht.rotate_alm(alm, lmax, *angles, nthreads=threads))]
     return Race(lambda: fi.sh_rotate(table, matrix, threads=threads), peers, _agree(_ducc_alm, F64))
 
 

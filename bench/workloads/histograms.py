@@ -4,7 +4,6 @@ import numpy as np
 
 import fastintrinsic as fi
 from bench.table import Peer, Race, within, workload
-from fastintrinsic.ops.histogram_stream import StreamHistogram, StreamHistogram2D
 
 FRAME = 1080 * 1920
 
@@ -31,7 +30,7 @@ def _peers(samples, bins, range_, threads, weights=None):
 
     cv2.setNumThreads(threads)
     dimensions, size = len(samples), samples[0].size
-    targets = {"must": 2, "aim": 3} if size >= FRAME and weights is None else {}
+    targets = {"must": 2, "aim": 3} if size >= FRAME else {}
 
     def boost():
         axes = [boost_histogram.axis.Regular(bins, *range_)] * dimensions
@@ -114,8 +113,8 @@ def stream_histograms(count):
     (x, range_), (y, _) = _samples(count, "float32"), _samples(count, "float32", seed=1)
 
     def ours():
-        single = StreamHistogram(256, range_).add(x, threads=1)
-        joint = StreamHistogram2D(32, [range_] * 2).add(x, y, threads=1)
+        single = fi.StreamHistogram(256, range_).add(x, threads=1)
+        joint = fi.StreamHistogram2D(32, [range_] * 2).add(x, y, threads=1)
         return [single.std, single.kurtosis, single.counts.max(), joint.counts.max()]
 
     def by_numpy():

@@ -26,5 +26,5 @@ def image_statistics(shape):
         wavelets = [script.wavelet_statistics(plane, name, wrap_x=False) for name in ("haar", "qmf8")]
         return [along_x["alpha"], *(each["marginals"][0]["diagonal"]["alpha"] for each in wavelets)]
 
-    targets = {"must": 10, "aim": 25} if shape == (512, 1024) else {}
+    targets = {"must": 10, "aim": 25} if shape[0] > 32 else {}
     return Race(ours, [Peer("NumPy, SciPy and PyWavelets", by_script, **targets)], within(0.01))

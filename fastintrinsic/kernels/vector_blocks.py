@@ -104,3 +104,16 @@ def pair_sums(vector: Any) -> Any:
     return Vector(vector.dtype, vector.lanes // 2), lambda e: e.builder.fadd(
         *(e.shuffle(e.values[0], e.values[0], half) for half in halves)
     )
+
+
+@primitive
+def load_pixel_pairs(array: Any, index: Any, channels: Any, model: Any) -> Any:
+    """Two pixels of a constant number of channels for each lane of ``model``: a vector for each sample."""
+    step = 2 * channels.literal_value
+    whole, part = Vector(array.dtype, step * model.lanes), Vector(array.dtype, model.lanes)
+
+    def emit(e: Emitter) -> Any:
+        loaded = e.builder.load(e.builder.bitcast(e.address(whole.lanes), whole.llvm.as_pointer()), align=1)
+        return e.pack([e.shuffle(loaded, loaded, range(n, whole.lanes, step)) for n in range(step)])
+
+    return types.UniTuple(part, step), emit

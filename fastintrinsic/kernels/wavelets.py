@@ -11,14 +11,15 @@ import numpy as np
 from fastintrinsic.kernels.filters import fill_margins, load_row, weigh_line
 from fastintrinsic.kernels.vector_blocks import (
     load_block,
+    load_pixel_pairs,
     pair_sums,
     prefetch_block,
     repeat_lanes,
     store_some,
     zero_block,
 )
-from fastintrinsic.kernels.vectors import interleave, lanes, load_lanes
-from fastintrinsic.runtime.jit import kernel, subkernel
+from fastintrinsic.kernels.vectors import convert, interleave, lanes, load_lanes, splat, store
+from fastintrinsic.runtime.jit import inline, kernel, subkernel
 
 
 @subkernel
@@ -88,6 +89,68 @@ def analyse(
                 fill_margins(line, start, columns, lead, width, 1)
                 low, high = bands[channel, 2 * half, first + y], bands[channel, 2 * half + 1, first + y]
                 _halve_line(line, start - lead, taps, low, high, flat[coming, channel * width :])
+
+
+@inline
+def _split_square(top: Any, bottom: Any, taps: Any) -> Any:
+    """The four coefficients of a square whose rows are ``(left, right)``, as scalars or as vectors."""
+    low, high = taps
+    lows = top[0] * low[0] + bottom[0] * low[1], top[1] * low[0] + bottom[1] * low[1]
+    highs = top[0] * high[0] + bottom[0] * high[1], top[1] * high[0] + bottom[1] * high[1]
+    return (
+        lows[0] * low[0] + lows[1] * low[1],
+        lows[0] * high[0] + lows[1] * high[1],
+        highs[0] * low[0] + highs[1] * low[1],
+        highs[0] * high[0] + highs[1] * high[1],
+    )
+
+
+@inline
+def _store_squares(top: Any, bottom: Any, taps: Any, bands: np.ndarray, y: int, x: int) -> None:
+    rows = (
+        (convert(top[0], bands), convert(top[1], bands)),
+        (convert(bottom[0], bands), convert(bottom[1], bands)),
+    )
+    for band, coefficients in enumerate(_split_square(rows[0], rows[1], taps)):
+        store(bands, (band, y, x), coefficients)
+
+
+@kernel
+def analyse_squares(
+    image: np.ndarray, rows: np.ndarray, columns: np.ndarray, taps: np.ndarray, bands: np.ndarray, first: int
+) -> None:
+    """`analyse` for two taps, as Haar's, and maps without −1.
+
+    Each 2×2 square gives one coefficient of each band, so no line is needed and reading overlaps writing.
+    """
+    height, width, channels = image.shape
+    flat, model = image.reshape(height, -1), splat(0, bands)
+    pairs = (taps[0, 0], taps[0, 1]), (taps[1, 0], taps[1, 1])
+    in_vectors = width // 2 if channels in (1, 3) and width // 2 >= lanes(model) else 0
+    for y in range(first, first + len(rows) // 2):
+        top, bottom = flat[rows[2 * (y - first)]], flat[rows[2 * (y - first) + 1]]
+        for start in range(0, in_vectors, lanes(model)):
+            x = min(start, in_vectors - lanes(model))  # The last vector overlaps the one before.
+            if channels == 1:
+                upper, lower = (
+                    load_pixel_pairs(top, 2 * x, 1, model),
+                    load_pixel_pairs(bottom, 2 * x, 1, model),
+                )
+                _store_squares(upper, lower, pairs, bands[0], y, x)
+            else:
+                above, below = (
+                    load_pixel_pairs(top, 6 * x, 3, model),
+                    load_pixel_pairs(bottom, 6 * x, 3, model),
+                )
+                for channel in range(3):
+                    upper, lower = (above[channel], above[channel + 3]), (below[channel], below[channel + 3])
+                    _store_squares(upper, lower, pairs, bands[channel], y, x)
+        for x in range(in_vectors, bands.shape[3]):
+            for channel in range(channels):
+                left, right = 2 * x * channels + channel, columns[2 * x + 1] * channels + channel
+                four = _split_square((top[left], top[right]), (bottom[left], bottom[right]), pairs)
+                for band in range(4):
+                    bands[channel, band, y, x] = four[band]
 
 
 @kernel

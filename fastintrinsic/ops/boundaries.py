@@ -1,13 +1,13 @@
 """How filters and pyramids see past an image's edges, and how its rows reach their kernels."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastintrinsic.ops.arrays import aligned_empty, kernel_input, real_array
+from fastintrinsic.ops.arrays import kernel_input, real_array
 from fastintrinsic.runtime.errors import InputError
 
 Boundary = str | tuple[str, str]
@@ -23,13 +23,17 @@ _PADDINGS: dict[str, dict[str, Any]] = {
 }
 _LINE_ROOM = 128  # Two blocks.
 _READ_DIRECTLY = frozenset(map(np.dtype, ["u1", "u2"]))
-_WORTH_ALIGNING = 1 << 14
+
+TINY_IMAGE = 1 << 14
+"""Up to this many samples, Python's own time outweighs alignment, strips and threads."""
 
 
 def boundary_pair(boundary: Boundary) -> tuple[str, str]:
     """Validate a ``boundary`` option."""
-    pair = (boundary, boundary) if isinstance(boundary, str) or not np.iterable(boundary) else tuple(boundary)
-    if len(pair) != 2 or pair[0] not in _PADDINGS or pair[1] not in _PADDINGS:
+    pair: Any = (
+        (boundary, boundary) if isinstance(boundary, str) or not np.iterable(boundary) else tuple(boundary)
+    )
+    if len(pair) != 2 or str(pair[0]) not in _PADDINGS or str(pair[1]) not in _PADDINGS:
         raise InputError(
             f"boundary={boundary!r}: give one of {', '.join(_PADDINGS)}, or a pair (y, x) of them"
         )
@@ -50,42 +54,30 @@ def extension(size: int, before: int, after: int, boundary: str) -> np.ndarray:
     return kernel_input(np.pad(np.arange(size), (before, after), **_PADDINGS[boundary]), np.intp)
 
 
-def buffer(shape: tuple[int, ...], dtype: np.dtype, pixels: int) -> np.ndarray:
-    """An empty array, which starts on a cache line if a job of that many ``pixels`` repays the trouble."""
-    return aligned_empty(shape, dtype) if pixels > _WORTH_ALIGNING else np.empty(shape, dtype)
-
-
-def line_buffers(width: int, dtype: np.dtype, pixels: int) -> np.ndarray:
+def lines_shape(width: int) -> tuple[int, int]:
     """Three lines of ``width`` items, with room for the whole blocks that kernels load and store."""
-    return buffer((3, (width // _LINE_ROOM + 2) * _LINE_ROOM), dtype, pixels)
+    return 3, (width // _LINE_ROOM + 2) * _LINE_ROOM
 
 
-def for_strips(
-    run: Callable[[np.ndarray, np.ndarray, int, int], None],
-    image: np.ndarray,
-    dtype: np.dtype,
-    rows_of: Callable[[int, int], np.ndarray],
-    start: int,
-    stop: int,
-) -> None:
-    """Call ``run(source, rows, start, stop)`` so as to cover the output rows from ``start`` to ``stop``.
+def strips(
+    image: np.ndarray, dtype: np.dtype, rows: np.ndarray, taps: int, step: int, outputs: range
+) -> Iterator[tuple[np.ndarray, np.ndarray, int, int]]:
+    """Cover some output rows with ``(source, its rows, first output, last output + 1)`` for a kernel.
 
-    ``rows_of(start, stop)`` gives the image rows that some outputs need. An image that kernels cannot read as
-    it is goes through in converted strips that stay in cache, and ``rows`` then points into the strip.
+    Output ``y`` draws on the image's ``rows[step · y :][:taps]``. An image that kernels cannot read as it is
+    goes through in converted strips that stay in cache.
     """
     dtype = image.dtype if image.dtype in _READ_DIRECTLY else dtype
-    if image.size <= _WORTH_ALIGNING or (
-        image.dtype == dtype and image.flags.c_contiguous and image.flags.aligned
-    ):
-        run(kernel_input(image, dtype), rows_of(start, stop), start, stop)
-        return
-    height = max((1 << 16) // image[0].size, 4 * len(rows_of(0, 1)))
-    for first in range(start, stop, height):
-        last = min(first + height, stop)
-        rows = rows_of(first, last)
-        top, bottom = rows.min(), rows.max()
-        if top >= 0 and bottom - top < len(rows):
-            strip, rows = image[top : bottom + 1], rows - top
-        else:
-            strip, rows = image[rows], np.where(rows < 0, -1, np.arange(len(rows)))
-        run(kernel_input(strip, dtype), kernel_input(rows, np.intp), first, last)
+    is_ready = image.dtype == dtype and image.flags.c_contiguous and image.flags.aligned
+    whole = is_ready or image.size <= TINY_IMAGE
+    height = len(outputs) if whole else max((1 << 16) // image[0].size, 4 * taps)
+    for first in outputs[::height]:
+        last = min(first + height, outputs.stop)
+        strip, reach = image, rows[step * first : step * (last - 1) + taps]
+        if not whole:
+            top, bottom = reach.min(), reach.max()
+            if top >= 0 and bottom - top < len(reach):
+                strip, reach = image[top : bottom + 1], reach - top
+            else:
+                strip, reach = image[reach], np.where(reach < 0, -1, np.arange(len(reach)))
+        yield kernel_input(strip, dtype), kernel_input(reach, np.intp), first, last

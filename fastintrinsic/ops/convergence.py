@@ -1,8 +1,8 @@
 """Claim 2 of Weiss's paper: how many frames the median of the filter outputs needs."""
 
 import bisect
-import numbers
 
+from fastintrinsic.ops.arrays import whole_number
 from fastintrinsic.runtime.errors import InputError
 
 _MOST_FRAMES = 10**15
@@ -21,8 +21,7 @@ def median_confidence(sparseness: float, frames: int) -> float:
 
     if not 0 <= sparseness <= 1:
         raise InputError(f"sparseness={sparseness!r}: give a share from 0 to 1")
-    if not isinstance(frames, numbers.Integral) or frames < 1:
-        raise InputError(f"frames={frames!r}: give a whole number from 1 up")
+    frames = whole_number(frames, "frames", 1, _MOST_FRAMES + 1)
     majority = frames // 2 + 1
     return float(betainc(majority, frames - majority + 1, sparseness))
 

@@ -1,37 +1,62 @@
 """Separable filters."""
 
+import functools
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastintrinsic.kernels.filters import correlate
-from fastintrinsic.ops.arrays import real_array, working_dtype
+from fastintrinsic.ops.arrays import aligned_empty, kernel_input, real_array, working_dtype
 from fastintrinsic.ops.boundaries import (
+    TINY_IMAGE,
     Boundary,
     boundary_pair,
-    buffer,
     checked_image,
     extension,
-    for_strips,
-    line_buffers,
+    lines_shape,
+    strips,
 )
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import spread
 
 _GRAIN = 1 << 19  # Samples.
 
+Shape = tuple[int, ...]
 
-def _axis(
-    taps: ArrayLike, name: str, dtype: np.dtype, size: int, boundary: str
-) -> tuple[np.ndarray, np.ndarray]:
-    """The taps, and the extension of the axis that they slide over."""
-    array = real_array(taps, name).astype(dtype)
-    if array.ndim != 1 or not array.size:
-        raise InputError(f"{name} has shape {array.shape}: give a flat list of one or more numbers")
+
+def _extended_axis(name: str, taps: tuple[int, ...], size: int, boundary: str) -> np.ndarray:
+    """The extension of an axis that taps of this shape slide over."""
+    if len(taps) != 1 or not taps[0]:
+        raise InputError(f"{name} has shape {taps}: give a flat list of one or more numbers")
     if boundary != "valid":
-        return array, extension(size, array.size // 2, (array.size - 1) // 2, boundary)
-    if array.size > size:
-        raise InputError(f'{name} has {array.size} taps for {size} pixels: use a boundary other than "valid"')
-    return array, extension(size, 0, 0, boundary)
+        return extension(size, taps[0] // 2, (taps[0] - 1) // 2, boundary)
+    if taps[0] > size:
+        raise InputError(f'{name} has {taps[0]} taps for {size} pixels: use a boundary other than "valid"')
+    return extension(size, 0, 0, boundary)
+
+
+@functools.lru_cache(maxsize=64)
+def _layout(image: Shape, taps_y: Shape, taps_x: Shape, boundary: Boundary) -> tuple[Any, Any, Shape, Shape]:
+    """What the arguments' shapes decide: both extensions, and the shapes of the lines and of the result."""
+    (height, width, channels), (boundary_y, boundary_x) = image, boundary_pair(boundary)
+    rows = _extended_axis("taps_y", taps_y, height, boundary_y)
+    columns = _extended_axis("taps_x", taps_x, width, boundary_x)
+    out = len(rows) - taps_y[0] + 1, len(columns) - taps_x[0] + 1, channels
+    return rows, columns, lines_shape(len(columns) * channels), out
+
+
+def _in_strips(pixels: np.ndarray, axes: Any, lines: Shape, shape: Shape, threads: int | None) -> np.ndarray:
+    rows, columns, down, across = axes
+    out = aligned_empty(shape, down.dtype)
+
+    def fill(start: int, stop: int) -> None:
+        scratch = aligned_empty(lines, out.dtype)
+        for source, reach, first, last in strips(pixels, out.dtype, rows, len(down), 1, range(start, stop)):
+            correlate(source, reach, columns, down, across, scratch, out[first:last])
+
+    spread(fill, len(out), threads, grain=_GRAIN // pixels[0].size + 1)
+    return out
 
 
 def separable_filter(
@@ -59,25 +84,13 @@ def separable_filter(
     array([[1., 2.]], dtype=float32)
     """
     array = checked_image(image)
-    pixels = array if array.ndim == 3 else array[..., None]
-    (height, width, channels), dtype = pixels.shape, working_dtype(array.dtype)
-    boundary_y, boundary_x = boundary_pair(boundary)
-    down, rows = _axis(taps_y, "taps_y", dtype, height, boundary_y)
-    across, columns = _axis(taps_x, "taps_x", dtype, width, boundary_x)
-    out = buffer((len(rows) - len(down) + 1, len(columns) - len(across) + 1, channels), dtype, array.size)
-
-    def fill(start: int, stop: int) -> None:
-        lines = line_buffers(len(columns) * channels, dtype, array.size)
-        for_strips(
-            lambda source, rows, first, last: correlate(
-                source, rows, columns, down, across, lines, out[first:last]
-            ),
-            pixels,
-            dtype,
-            lambda first, last: rows[first : last + len(down) - 1],
-            start,
-            stop,
-        )
-
-    spread(fill, len(out), threads, grain=_GRAIN // (width * channels) + 1)
+    pixels, dtype = array if array.ndim == 3 else array[..., None], working_dtype(array.dtype)
+    down, across = real_array(taps_y, "taps_y").astype(dtype), real_array(taps_x, "taps_x").astype(dtype)
+    boundary = boundary if isinstance(boundary, str) else boundary_pair(boundary)
+    rows, columns, lines, shape = _layout(pixels.shape, down.shape, across.shape, boundary)
+    if array.size <= TINY_IMAGE and threads in (None, 1):
+        out = np.empty(shape, dtype)
+        correlate(kernel_input(pixels, dtype), rows, columns, down, across, np.empty(lines, dtype), out)
+    else:
+        out = _in_strips(pixels, (rows, columns, down, across), lines, shape, threads)
     return out if array.ndim == 3 else out[..., 0]

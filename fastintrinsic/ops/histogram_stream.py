@@ -53,7 +53,7 @@ def _edges(bins: Any, range: Any) -> bytes:
     """Edges as bytes, which key the caches above: a set of statistics makes many histograms alike."""
     if not isinstance(bins, int | np.integer):
         edges = real_array(bins, "bins").astype(np.float64).tobytes()
-    elif range is None or len(range) != 2 or not 0 < bins <= MAX_CELLS:
+    elif not isinstance(range, tuple | list | np.ndarray) or len(range) != 2 or not 0 < bins <= MAX_CELLS:
         raise InputError(f"bins={bins}, range={range}: give 1 to {MAX_CELLS} bins and (low, high), or edges")
     else:
         edges = _even_edges(bins, float(range[0]), float(range[1]))

@@ -66,8 +66,8 @@ def sample_cells(samples: np.ndarray, threads: int | None) -> Cells:
     unit = max(-float(low), float(high))
     if not np.isfinite(low) or not np.isfinite(high):
         raise InputError("the samples hold NaN or infinity: fit samples[np.isfinite(samples)]")
-    if unit == 0:
-        raise InputError("every sample is zero: a fit needs some that are not")
+    if low == high:
+        raise InputError(f"every sample is {low or 'zero'}: a fit needs some that differ")
     counts = _count_magnitudes(samples, unit, False, threads)
     either = counts[0] + counts[1]
     passed = np.cumsum(either[1:])

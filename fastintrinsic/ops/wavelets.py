@@ -2,21 +2,20 @@
 
 import dataclasses
 import functools
-import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastintrinsic.kernels.wavelets import analyse, synthesise
-from fastintrinsic.ops.arrays import kernel_input, real_array, working_dtype
+from fastintrinsic.kernels.wavelets import analyse, analyse_squares, synthesise
+from fastintrinsic.ops.arrays import aligned_empty, kernel_input, real_array, whole_number, working_dtype
 from fastintrinsic.ops.boundaries import (
+    TINY_IMAGE,
     Boundary,
     boundary_pair,
-    buffer,
     checked_image,
-    for_strips,
-    line_buffers,
+    lines_shape,
+    strips,
 )
 from fastintrinsic.ops.wavelet_banks import Bank, Layout, analysis_layout, resolve_bank, synthesis_layout
 from fastintrinsic.runtime.errors import InputError
@@ -41,6 +40,11 @@ def _kernel_taps(bank: Bank, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     return kernel_input(np.array(bank.analysis), dtype), kernel_input(by_parity, dtype)
 
 
+def _buffer(shape: tuple[int, ...], dtype: np.dtype, samples: int) -> np.ndarray:
+    """An empty array, which starts on a cache line if a job of that many ``samples`` repays the trouble."""
+    return aligned_empty(shape, dtype) if samples > TINY_IMAGE else np.empty(shape, dtype)
+
+
 def _planes(image: np.ndarray) -> np.ndarray:
     return image[None] if image.ndim == 2 else image.transpose(2, 0, 1)
 
@@ -49,21 +53,25 @@ def _analyse(
     planes: np.ndarray, taps: np.ndarray, down: Layout, across: Layout, threads: int | None
 ) -> np.ndarray:
     """``(C, H, W)`` to ``(C, 4, h, w)``. Channels that lie side by side in memory are read together."""
-    bands = buffer((len(planes), 4, down.count, across.count), taps.dtype, planes.size)
-    together = 1 if planes[0].flags.c_contiguous else len(planes)
-
-    def rows_of(first: int, last: int) -> np.ndarray:
-        return down.sources[2 * first : 2 * last + taps.shape[1] - 2]
+    bands = _buffer((len(planes), 4, down.count, across.count), taps.dtype, planes.size)
+    length, together = taps.shape[1], 1 if planes[0].flags.c_contiguous else len(planes)
+    in_squares = length == 2 and down.sources[-1] >= 0 and across.sources[-1] >= 0
 
     def fill(start: int, stop: int) -> None:
-        lines = line_buffers(len(across.sources) * together, taps.dtype, planes.size)
-
-        def run(source: np.ndarray, rows: np.ndarray, first: int, last: int) -> None:
-            analyse(source, rows, across.sources, across.lead, taps, lines, bands[group], first)
-
+        lines = (
+            None
+            if in_squares
+            else _buffer(lines_shape(len(across.sources) * together), taps.dtype, planes.size)
+        )
         for channel in range(0, len(planes), together):
-            group = slice(channel, channel + together)
-            for_strips(run, planes[group].transpose(1, 2, 0), taps.dtype, rows_of, start, stop)
+            image, out = planes[channel : channel + together].transpose(1, 2, 0), bands[channel:]
+            for source, rows, first, _ in strips(
+                image, taps.dtype, down.sources, length, 2, range(start, stop)
+            ):
+                if in_squares:
+                    analyse_squares(source, rows, across.sources, taps, out, first)
+                else:
+                    analyse(source, rows, across.sources, across.lead, taps, lines, out, first)
 
     spread(fill, down.count, threads, grain=_GRAIN * down.count // planes.size + 1)
     return bands
@@ -116,10 +124,10 @@ class WaveletPyramid(Viewable):
             tuple(kernel_input(band, dtype) for band in four)
             for four in zip(*map(_planes, bands), strict=True)
         ]
-        planes = buffer((len(sources), *size), dtype, pixels)
+        planes = _buffer((len(sources), *size), dtype, pixels)
 
         def fill(start: int, stop: int) -> None:
-            lines = line_buffers(across[1].shape[1], dtype, pixels)
+            lines = _buffer(lines_shape(across[1].shape[1]), dtype, pixels)
             for four, plane in zip(sources, planes, strict=True):
                 synthesise(four, down, across, taps, lines, plane[start:stop], start)
 
@@ -154,8 +162,7 @@ def wavelet_pyramid(
     length = taps.shape[1]
     if levels is None:
         levels = max((min(array.shape[:2]) // (length - 1)).bit_length() - 1, 1)
-    if not isinstance(levels, int | numbers.Integral) or not 0 <= levels <= MAX_LEVELS:
-        raise InputError(f"levels={levels!r}: give a whole number from 0 to {MAX_LEVELS}")
+    levels = whole_number(levels, "levels", 0, MAX_LEVELS)
     planes, details = _planes(array if levels else array.astype(taps.dtype)), []
     for _ in range(levels):
         down = analysis_layout(planes.shape[1], length, boundary[0], bank.symmetry)

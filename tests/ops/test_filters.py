@@ -8,7 +8,7 @@ from scipy import ndimage
 
 import fastintrinsic as fi
 from fastintrinsic.kernels.filters import correlate
-from fastintrinsic.ops.boundaries import extension, line_buffers
+from fastintrinsic.ops.boundaries import extension, lines_shape
 from fastintrinsic.ops.derivatives import DERIVATIVES, derivative_filters, filter_bank
 from tests.awkward import LAYOUTS, layouts
 
@@ -79,7 +79,7 @@ def test_kernel_stays_inside_its_buffers(width):
     image, taps = np.ones((2, width, 1), np.float32), np.ones(3, np.float32)
     image.setflags(write=False)
     line, out = (
-        np.full(line_buffers(width + 2, image.dtype, 0).size + 200, -1, np.float32),
+        np.full(np.prod(lines_shape(width + 2)) + 200, -1, np.float32),
         np.full(2 * width + 200, -1, np.float32),
     )
     maps = extension(2, 1, 1, "wrap"), extension(width, 1, 1, "wrap")
@@ -118,6 +118,7 @@ def test_a_bank_mixes_names_and_taps():
         lambda: fi.separable_filter(np.ones((5, 5)), [], [1]),
         lambda: fi.separable_filter(np.ones((5, 5)), [1], [[1, 2], [3, 4]]),
         lambda: fi.separable_filter(np.ones((5, 5)), [1], [1], "periodic"),
+        lambda: fi.separable_filter(np.ones((5, 5)), [1], [1], ["wrap", ["wrap"]]),
         lambda: fi.separable_filter(np.ones((5, 5), complex), [1], [1]),
         lambda: filter_bank("prewitt"),
         lambda: filter_bank([]),

@@ -106,7 +106,13 @@ def test_a_wrong_shape_fits_badly(rng):
     assert fi.fit_generalized_laplacian(rng.normal(1, size=50_000)).ks_distance > 0.3
 
 
-@pytest.mark.parametrize("samples", [[3.0], [1, -1], [0, 0, 1], [0, 1e-30, 1e30], np.linspace(-1, 1, 999)])
+@pytest.mark.parametrize("samples", [[3.0], [3, 3, 3]])
+def test_equal_samples_are_refused_by_their_value(samples):
+    with pytest.raises(fi.InputError, match="every sample is 3"):
+        fi.fit_generalized_laplacian(samples)
+
+
+@pytest.mark.parametrize("samples", [[1, -1], [0, 0, 1], [0, 1e-30, 1e30], np.linspace(-1, 1, 999)])
 def test_degenerate_samples_give_finite_numbers(samples):
     fit = fi.fit_generalized_laplacian(samples)
     assert np.isfinite(list(fit.summary().values())).all()

@@ -153,7 +153,8 @@ def test_bad_arguments(options):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 63), (2, 64, 3), (5, 129), (4, 250)])
-def test_kernels_stay_inside_their_buffers(monkeypatch, shape):
+@pytest.mark.parametrize("wavelet", ["haar", pywt.Wavelet("db3")])
+def test_kernels_stay_inside_their_buffers(monkeypatch, shape, wavelet):
     guards = []
 
     def guarded(shape, dtype, pixels):
@@ -161,8 +162,7 @@ def test_kernels_stay_inside_their_buffers(monkeypatch, shape):
         guards.extend([whole[:256], whole[-256:]])
         return whole[256:-256].reshape(shape)
 
-    for module in ("boundaries", "wavelets"):
-        monkeypatch.setattr(f"fastintrinsic.ops.{module}.buffer", guarded)
-    pyramid = fi.wavelet_pyramid(np.ones(shape, np.float32), pywt.Wavelet("db3"), 2)
+    monkeypatch.setattr("fastintrinsic.ops.wavelets._buffer", guarded)
+    pyramid = fi.wavelet_pyramid(np.ones(shape, np.float32), wavelet, 2)
     np.testing.assert_allclose(pyramid.reconstruct(), 1, rtol=1e-5)
     assert (np.concatenate(guards) == -7).all()
