@@ -25,13 +25,13 @@ def _cases(*grids, dtypes=(F32, F64), **options):
     ]
 
 
-_TINY = _cases(((32, 32), 15), ((16, 32), 7), ((32, 64), 15))
+_TINY = _cases(((32, 32), 15), ((16, 32), 7))
 _USUAL = [
-    *_cases(((512, 1024), 255), ((750, 1500), 374), ((1000, 2000), 499), ((1024, 2048), 256)),
-    *_cases(((1009, 2018), 504), ((700, 1400), 349), ((1024, 2048, 3), 511), ((2048, 4096), 1023)),
-    *_cases(((2048, 4096), 1023), threads=2),
+    *_cases(((512, 1024), 255), ((750, 1500), 374), ((1000, 2000), 499), ((1009, 2018), 504)),
+    *_cases(((2048, 4096), 1023)),
+    *_cases(((1024, 2048, 3), 511), dtypes=[F32], threads=2),
 ]
-_LARGE = [*_cases(((4096, 8192), 2047)), *_cases(((4096, 8192, 3), 1023), dtypes=[F32], threads=2)]
+_LARGE = _cases(((4096, 8192), 2047))
 
 
 def _random_coefficients(lmax, channels, dtype):
@@ -72,7 +72,7 @@ def _targets(shape, lmax, dtype):
     tiny=_TINY,
     usual=[
         *_USUAL,
-        *_cases(((2048, 4096), 2), ((2048, 4096), 8), ((2048, 4096), 16), ((2048, 4096), 64)),
+        *_cases(((2048, 4096), 2), ((2048, 4096), 16)),
         *_cases(((2048, 4096, 3), 2), dtypes=[F32]),
     ],
     large=[*_LARGE, *_cases(((4096, 8192, 3), 16), dtypes=[F32])],
@@ -92,7 +92,9 @@ def sh_analyze(shape, lmax, dtype, threads=1):
     return Race(lambda: fi.sh_analyze(pixels, lmax, threads=threads), peers, _agree(_ducc_alm, dtype))
 
 
-@workload(usual=_cases(((512, 1024), 256), ((512, 1024), 511)), large=_cases(((2048, 4096), 2047)))
+@workload(
+    usual=_cases(((512, 1024), 256), ((512, 1024), 511)), large=_cases(((2048, 4096), 2047), dtypes=[F32])
+)
 def sh_analyze_upsampled(shape, lmax, dtype):
     """Degrees past the reach of Fejér's rule, where ducc0 too upsamples the rings to stay exact."""
     pixels = fi.sh_synthesize(_random_coefficients(lmax, (), dtype), *shape)
@@ -104,7 +106,7 @@ def sh_analyze_upsampled(shape, lmax, dtype):
 
 @workload(
     tiny=_TINY,
-    usual=[*_USUAL, *_cases(((512, 1024), 511), ((1024, 2048), 1023), ((2048, 4096), 16))],
+    usual=[*_USUAL, *_cases(((512, 1024), 511), ((2048, 4096), 16))],
     large=_LARGE,
 )
 def sh_synthesize(shape, lmax, dtype, threads=1):
@@ -124,7 +126,7 @@ def sh_threads(shape, lmax, dtype):
     return Race(lambda: fi.sh_analyze(pixels, lmax, threads=2), peers)
 
 
-@workload(usual=_cases(((32, 64), 15), ((600, 1200), 299), ((2050, 4100), 1024), dtypes=[F32]))
+@workload(usual=_cases(((600, 1200), 299), ((2050, 4100), 1024), dtypes=[F32]))
 def sh_new_shape(shape, lmax, dtype):
     """The first call for a shape, with its plan, once the kernels are loaded."""
     warm_up = (
@@ -135,7 +137,7 @@ def sh_new_shape(shape, lmax, dtype):
     return [Figure("first call", seconds * 1e3, "ms")]
 
 
-@workload(large=[{"lmax": 16}, {"lmax": 4095}])
+@workload(large=[{"lmax": 4095}])
 def sh_memory(lmax):
     """A 16384×8192 colour map."""
     warm_up = "import numpy as np, fastintrinsic as fi; fi.sh_analyze(np.ones((256, 512), 'f'), 8)"
@@ -187,7 +189,7 @@ def sh_layout_round_trip(name, lmax):
     return Race(lambda: back(there(table)), [Peer("floor: a copy", table.copy, None)], within(1e-6))
 
 
-@workload(usual=[{"lmax": 2}, {"lmax": 256}])
+@workload(usual=[{"lmax": 256}])
 def harmonics_command(lmax):
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "map.exr")

@@ -115,6 +115,9 @@ def _add(sample: int, slot: int, weights: Any, cells: np.ndarray) -> None:
 def _increment(start: int, stop: int, weights: Any, slots: np.ndarray, cells: np.ndarray) -> None:
     """Count the register of samples from ``start`` on, as far as they lie from 0 to ``stop``."""
     queued = start & (RING - 1)
+    if weights is not None:
+        for line in range(0, lanes(slots), lanes(weights)):
+            prefetch(weights, start + line + 2 * RING)
     if 0 <= start <= stop - lanes(slots):
         for offset in range(lanes(slots)):  # A constant length, so it is unrolled.
             _add(start + offset, slots[np.uintp(queued + offset)], weights, cells)
@@ -209,12 +212,12 @@ def add_margins(words: np.ndarray, counts: np.ndarray) -> None:
 
 
 @kernel
-def bin_byte_pairs(pairs: np.ndarray, x_slots: np.ndarray, y_slots: np.ndarray, tally: np.ndarray) -> None:
-    """Add the count of each pair to the slots of its two bytes."""
-    for high in range(256):
-        row, target = pairs[PAIR_ROW * high :], tally[x_slots[high]]
-        for low in range(256):
-            target[np.uintp(y_slots[low])] += row[low]
+def merge_cells(cells: np.ndarray, x_slots: np.ndarray, y_slots: np.ndarray, tally: np.ndarray) -> None:
+    """Add each of the ``cells`` of a finer tally to the slots of its row and its column."""
+    for x in range(len(x_slots)):
+        row, target = cells[x], tally[x_slots[x]]
+        for y in range(len(y_slots)):
+            target[np.uintp(y_slots[y])] += row[y]
 
 
 @kernel

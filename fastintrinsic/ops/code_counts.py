@@ -72,7 +72,7 @@ def _count_pairs(tiles: Any, rows: int) -> np.ndarray:
     pairs, slots = np.zeros((1, rows * kernels.PAIR_ROW), np.uint32), np.empty(kernels.RING, np.int32)
     for tile in tiles:
         kernels.count_byte_pairs(*tile, slots, pairs)
-    return pairs[0]
+    return pairs.reshape(rows, -1)
 
 
 def tally_byte_pairs(x: np.ndarray, y: np.ndarray, axes: list[Axis], threads: int | None) -> np.ndarray:
@@ -81,7 +81,7 @@ def tally_byte_pairs(x: np.ndarray, y: np.ndarray, axes: list[Axis], threads: in
 
     def work(tiles: Any) -> np.ndarray:
         found = np.zeros([axis.slots for axis in axes], np.int64)
-        kernels.bin_byte_pairs(_count_pairs(tiles, 256), x_slots, y_slots, found)
+        kernels.merge_cells(_count_pairs(tiles, 256), x_slots, y_slots, found)
         return found
 
     return sum_arrays(map_pieces(work, [x, y], [_BYTE, _BYTE], threads, _PIECE))
@@ -98,6 +98,6 @@ def tally_slot_pairs(x: np.ndarray, y: np.ndarray, slots: int, threads: int | No
     """The ``(slots, slots)`` tally of two arrays of `byte_slots`."""
 
     def work(tiles: Any) -> np.ndarray:
-        return _count_pairs(tiles, slots).reshape(slots, -1)[:, :slots].astype(np.int64)
+        return _count_pairs(tiles, slots)[:, :slots].astype(np.int64)
 
     return sum_arrays(map_pieces(work, [x, y], [_BYTE, _BYTE], threads, _PIECE))

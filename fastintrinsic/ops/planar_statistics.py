@@ -13,8 +13,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastintrinsic.kernels.histogram import merge_cells
 from fastintrinsic.ops.arrays import whole_number
-from fastintrinsic.ops.binning import Axis, make_axis
+from fastintrinsic.ops.binning import EXTRA_SLOTS, Axis, make_axis
 from fastintrinsic.ops.boundaries import Boundary, boundary_pair
 from fastintrinsic.ops.code_counts import byte_slots, tally_slot_pairs
 from fastintrinsic.ops.histogram_stream import StreamHistogram, StreamHistogram2D
@@ -26,8 +27,7 @@ _MARGINAL_BINS, _MARGINAL_WIDTH = 8193, 1 / 1024
 _JOINT_BINS, _JOINT_WIDTH = 65, 1 / 16
 _SPLIT = 15  # Nine in ten coefficients of a sky lie in the central bin, so sections split it into this many.
 _CENTRE = slice(_JOINT_BINS // 2 + 1, _JOINT_BINS // 2 + 1 + _SPLIT)  # The slots of those parts.
-_SECTION_SLOTS = _JOINT_BINS + _SPLIT + 2
-_UNSPLIT = np.r_[: _CENTRE.start + 1, _CENTRE.stop : _SECTION_SLOTS]
+_UNSPLIT = np.insert(np.arange(_JOINT_BINS + EXTRA_SLOTS), _CENTRE.start, [_CENTRE.start] * (_SPLIT - 1))
 _NEIGHBOURS = {"upper": (1, 0), "left": (0, 1), "upper_left": (1, 1)}
 
 
@@ -89,10 +89,9 @@ class Joint(StreamHistogram2D):
         super().__init__(
             _JOINT_BINS, [_centred(_JOINT_BINS, _JOINT_WIDTH * 2**level) for level in (0, y_level)]
         )
-        split = tally_slot_pairs(x_slots, y_slots, _SECTION_SLOTS, threads)
-        columns = np.add.reduceat(split, _UNSPLIT, axis=1)
-        self._absorb(np.add.reduceat(columns, _UNSPLIT))
-        self._sections = np.array([columns[1:-2, _CENTRE.start], split[_CENTRE, 1:-2].sum(axis=0)])
+        split = tally_slot_pairs(x_slots, y_slots, len(_UNSPLIT), threads)
+        merge_cells(split, _UNSPLIT, _UNSPLIT, self._slots)
+        self._sections = np.array([split[1:-2, _CENTRE].sum(axis=1), split[_CENTRE, 1:-2].sum(axis=0)])
 
     def merge(self, other: Self) -> Self:
         """Add the counts of other images to these, and return these."""
