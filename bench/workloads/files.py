@@ -47,12 +47,12 @@ _SIZES = dict(tiny=_formats((32, 32)), usual=_formats((1080, 1920)), large=_form
 
 @workload(**_SIZES)
 def read_image(suffix, size):
-    """Most codecs are libraries, often OpenCV's own, so there is no ratio to reach."""
     path = _path(f"read.{suffix}")
     cv2.imwrite(path, _image(suffix, size))
-    peers = [Peer("OpenCV", lambda: cv2.imread(path, cv2.IMREAD_UNCHANGED)[..., ::-1], must=None)]
+    peers = [Peer("OpenCV", lambda: cv2.imread(path, cv2.IMREAD_UNCHANGED)[..., ::-1])]
     if suffix == "jpg":
-        peers.append(Peer("simplejpeg", lambda: simplejpeg.decode_jpeg(Path(path).read_bytes()), must=None))
+        decode = lambda: simplejpeg.decode_jpeg(Path(path).read_bytes())
+        peers.append(Peer("decoding alone", decode, must=None, compare=False))
     return Race(lambda: fi.read_image(path), peers)
 
 
@@ -64,7 +64,7 @@ def write_image(suffix, size):
     options = {"jpg": jpeg, "tif": [cv2.IMWRITE_TIFF_COMPRESSION, 1]}.get(suffix, [])
     return Race(
         lambda: fi.write_image(paths[0], image),
-        [Peer("OpenCV", lambda: cv2.imwrite(paths[1], swapped, options), must=None)],
+        [Peer("OpenCV", lambda: cv2.imwrite(paths[1], swapped, options))],
         lambda *_: within(0.03 if suffix == "jpg" else 0.01)(
             *(fi.read_image(path).astype(float) for path in paths)
         ),
@@ -88,7 +88,7 @@ def read_video(size, count):
     def ours():
         return [frame.load().data[0].copy() for frame in open_source(path, threads=1)]
 
-    return Race(ours, [Peer("PyAV", by_pyav, must=None)])
+    return Race(ours, [Peer("PyAV", by_pyav)])
 
 
 @workload(large=[dict(suffix=suffix, size=(8192, 16384)) for suffix in ("exr", *_FLOAT_FORMATS)])

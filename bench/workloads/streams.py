@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 import simplejpeg
 
@@ -51,10 +52,19 @@ def accumulator_rate(size, room, count):
 
 
 @functools.lru_cache(maxsize=1)
+def _rendered(count):
+    """With a margin to drift into, so that one rendering serves every order."""
+    return np.fromiter(Scene((33, 43), count, seed=2001, night=0.25), (np.uint8, (33, 43, 3)), count)
+
+
+@functools.lru_cache(maxsize=1)
 def _stream(count, drift):
-    frames = np.fromiter(
-        Scene((30, 40), count, seed=7, night=0.25, drift=drift), (np.uint8, (30, 40, 3)), count
+    centres = (19.5, 14.5) + np.outer(np.linspace(0, drift, count), (0.8, 0.6))
+    views = (
+        cv2.getRectSubPix(frame, (40, 30), centre)
+        for frame, centre in zip(_rendered(count), centres, strict=True)
     )
+    frames = np.fromiter(views, (np.uint8, (30, 40, 3)), count)
     return frames, fi.decompose(frames)
 
 
@@ -93,11 +103,10 @@ def accumulator_error(order, count):
 @workload(usual=[dict(size=(1080, 1920), count=100)], large=[dict(size=(1080, 1920), count=600)])
 def watch_command(size, count):
     """From a folder of JPEGs to the outputs and a checkpoint, start-up included."""
-
     with tempfile.TemporaryDirectory() as folder:
         for index, frame in zip(range(count), camera(size, count), strict=False):
             Path(folder, f"{index}.jpg").write_bytes(simplejpeg.encode_jpeg(frame))
         command = [sys.executable, "-m", "fastintrinsic", "watch", folder, "-o", f"{folder}/out", "--once"]
         started = time.perf_counter()
         subprocess.run([*command, f"--memory={count // 4 * frame.nbytes}"], check=True, capture_output=True)
-        return [Figure("rate", count / (time.perf_counter() - started), "frames/s")]
+        return [Figure("rate", count / (time.perf_counter() - started), "frames/s", at_least=30)]

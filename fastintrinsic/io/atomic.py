@@ -12,16 +12,18 @@ from fastintrinsic.runtime.errors import InputError
 
 # A process id means something only on its own machine, and folders may be shared.
 _PREFIX = f".partial-{zlib.crc32(platform.node().encode()):08x}"
+_RUN = os.urandom(4).hex()  # In a container, a restarted process has the id of the one that was killed.
 
 
 @functools.lru_cache(maxsize=64)
 def _remove_abandoned(folder: Path) -> None:
     """Delete what killed processes left in ``folder``. It lists the folder, so it runs once for each."""
-    for leftover in folder.glob(f"{_PREFIX}-*-*"):
+    for leftover in folder.glob(f"{_PREFIX}-*-*-*"):
         import psutil
 
-        writer = leftover.name.split("-")[2]
-        if writer.isdigit() and not psutil.pid_exists(int(writer)):
+        writer, run = leftover.name.split("-")[2:4]
+        is_predecessor = writer == str(os.getpid()) and run != _RUN
+        if is_predecessor or (writer.isdigit() and not psutil.pid_exists(int(writer))):
             with contextlib.suppress(OSError):  # Another user's, or another process was quicker.
                 leftover.unlink()
 
@@ -37,7 +39,7 @@ def atomic_path(path: str | os.PathLike, *, durable: bool = False) -> Iterator[P
         raise InputError(f"{path} exists and is not a file: choose another name")
     path.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned(path.parent)
-    temporary = path.with_name(f"{_PREFIX}-{os.getpid()}-{os.urandom(6).hex()}{path.suffix}")
+    temporary = path.with_name(f"{_PREFIX}-{os.getpid()}-{_RUN}-{os.urandom(6).hex()}{path.suffix}")
     try:
         yield temporary
         if durable:

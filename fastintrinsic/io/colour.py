@@ -14,6 +14,14 @@ _XYZ_PRIMARIES = (1, 0, 0, 1, 0, 0)
 _BRADFORD = np.array([[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]])
 _LEVELS = np.linspace(0.1, 0.9, 9)  # Where a tone curve is compared with the curves that we know.
 
+CODED_TRANSFERS: dict[int, Transfer] = {
+    4: 2.2,
+    5: 2.8,
+    8: "linear",
+    **dict.fromkeys([1, 6, 13, 14, 15], "srgb"),
+}
+"""By their ITU-T H.273 codes, which video and PNG share. sRGB stands for the curves of television."""
+
 
 def gamma_transfer(gamma: float) -> Transfer | None:
     """The tag for a gamma that a file stores with little precision; none for an absurd one."""

@@ -15,6 +15,7 @@ from fastintrinsic.runtime.errors import InputError
 _TIMEOUT_SECONDS = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
 _REMEMBERED_FRAMES = 2**18
+_OPTIONS = {"rtsp_flags": "prefer_tcp"}  # Over UDP, packets are lost whenever outputs are being written.
 _ADDRESS = re.compile(
     r"(?P<scheme>\w+://)(?:[^/?#]*@)?(?P<host>(?:[\w.-]+|\[[\w:.]+\])(?::\d+)?)(?P<rest>[/?#][^@]*)?"
 )
@@ -29,6 +30,8 @@ def describe(address: str) -> tuple[str, str]:
     Only the scheme, host and port are shown, since cameras take passwords in the path and the query too. If
     it is unclear where a password ends, not even the host is.
     """
+    if "://" not in address:
+        return address, address  # A file.
     if not (parts := _ADDRESS.fullmatch(address)):
         return "the stream", "the stream"
     label = parts["scheme"] + parts["host"]
@@ -50,12 +53,9 @@ class LiveStream:
         """Yield one connection's frames, and return why it ended, unless the stream just did."""
         digests = self.place["digests"]
         earlier = set(digests)
-        options = {
-            "rtsp_flags": "prefer_tcp"
-        }  # Over UDP, packets are lost whenever outputs are being written.
         try:
             with av.open(
-                self._address, options=options, timeout=_TIMEOUT_SECONDS, metadata_errors="replace"
+                self._address, options=_OPTIONS, timeout=_TIMEOUT_SECONDS, metadata_errors="replace"
             ) as container:
                 # One thread: more would hold frames back, and miss the flag on a frame that was cut short.
                 for load in video.decode(container, 1):
@@ -85,11 +85,12 @@ class LiveStream:
             problem = yield from self._connection()
             if problem and not self.place["frames"]:
                 raise InputError(f"cannot read {self.label} ({problem}): check its address and password")
+            last = once or stop.is_set()
             if problem:
                 yield Arrival(
-                    self.label, problem=problem if once else f"{problem}; connecting again", is_frame=False
+                    self.label, problem=problem + ("" if last else "; connecting again"), is_frame=False
                 )
-            if once:
+            if last:
                 return
             yield None
             pause = _FIRST_PAUSE if self.place["frames"] > before else min(2 * pause, _LONGEST_PAUSE)

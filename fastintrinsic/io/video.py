@@ -12,12 +12,10 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
+from fastintrinsic.io.colour import CODED_TRANSFERS
 from fastintrinsic.io.picture import Picture, check_size, upright
-from fastintrinsic.ops.transfer import Transfer
 from fastintrinsic.runtime.errors import InputError
 
-# By ITU-T H.273 code. Every other curve is an encoding for a display, for which sRGB stands.
-_TRANSFERS: dict[int, Transfer] = {4: 2.2, 5: 2.8, 8: "linear"}
 # EXIF orientations by the signs of a display matrix's upper left 2×2 block.
 _ORIENTATIONS = {
     (-1, 0, 0, 1): 2,
@@ -49,11 +47,14 @@ def _to_picture(frame: Any, orientation: int) -> Picture:
         layout = "gray16le" if deep else "gray"
     else:
         layout = "rgb48le" if deep else "rgb24"
-    converted = _per_thread.converter.reformat(frame, format=layout, threads=1)
+    try:
+        converted = _per_thread.converter.reformat(frame, format=layout, threads=1)
+    except av.FFmpegError as error:
+        raise InputError("FFmpeg cannot convert its colours to RGB: encode it in Rec. 709") from error
     image = converted.to_ndarray()
     if converted is frame:
         image = image.copy()  # The decoder may still predict other frames from this one.
-    return Picture(upright(image, orientation), _TRANSFERS.get(frame.color_trc, "srgb"))
+    return Picture(upright(image, orientation), CODED_TRANSFERS.get(frame.color_trc, "srgb"))
 
 
 def _damaged(reason: str) -> Picture:
@@ -105,10 +106,10 @@ def decode(container: Any, threads: int) -> Iterator[Callable[[], Picture]]:
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, **options: str) -> Iterator[Any]:
     try:
         # An absolute path, because FFmpeg reads what comes before a colon as a protocol.
-        container = av.open(str(path.absolute()), metadata_errors="replace")
+        container = av.open(str(path.absolute()), options=options, metadata_errors="replace")
     except av.FFmpegError as error:
         raise InputError(f"not an image, nor a whole video that FFmpeg reads ({error.strerror})") from error
     with container:
@@ -117,7 +118,8 @@ def _opened(path: Path) -> Iterator[Any]:
 
 def estimate_frames(path: Path) -> int | None:
     """What the header suggests, which is good for a progress bar and nothing else."""
-    with _opened(path) as container:
+    # With no decoder allowed, FFmpeg does not decode the first frames just to describe them.
+    with _opened(path, codec_whitelist="none") as container:
         stream = video_stream(container)
         return (
             stream.frames

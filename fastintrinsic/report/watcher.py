@@ -49,7 +49,7 @@ def open_feed(source: str, output: Path, selection: Selection, threads: int, mas
         raise InputError("--dates and --hours choose among a folder's files: leave them out for a stream")
     from fastintrinsic.io.live_stream import LiveStream
 
-    return LiveStream(source)
+    return LiveStream(source if "://" in source else str(Path(source).resolve()))
 
 
 class Watcher:

@@ -166,6 +166,15 @@ def test_what_is_refused(folder, jpegs, tmp_path):
         assert PASSWORD not in str(raised.value)
 
 
+def test_a_video_file_is_not_resumed_from_the_checkpoint_of_another(jpegs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, part in [("12:00.mjpeg", jpegs[:5]), ("other.mjpeg", jpegs[5:])]:
+        (tmp_path / name).write_bytes(b"".join(part))
+    assert [watch_once("12:00.mjpeg", tmp_path / "out")["frames_seen"] for _ in range(2)] == [5, 5]
+    with pytest.raises(fi.InputError, match=r"cannot resume.*12:00"):
+        watch_once("other.mjpeg", tmp_path / "out")
+
+
 def mjpeg(jpegs):
     """A stream that breaks off in its last frame."""
     head = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n"

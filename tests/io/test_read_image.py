@@ -161,6 +161,18 @@ def test_huge_images_are_read_in_bands(rng, tmp_path, monkeypatch, name):
     assert_array_equal(fi.read_image(path), image, strict=True)
 
 
+def test_a_64_bit_tiff_one_row_longer_than_64_mib(tmp_path):
+    image = np.broadcast_to(np.linspace(1, 2, 4096), (2049, 4096))
+    fi.write_image(tmp_path / "a.tif", image)
+    assert_array_equal(fi.read_image(tmp_path / "a.tif")[-2:], image[-2:])
+
+
+def test_a_compression_that_cannot_be_read_is_not_called_damage(photo, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", photo, compression="lzma")
+    with pytest.raises(fi.InputError, match="ZIP or LZW"):
+        fi.read_image(tmp_path / "a.tif")
+
+
 def test_logluv_tiff_is_refused(photo, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", photo)
     with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
@@ -252,13 +264,18 @@ def gamma_profile(gamma):
 
 
 def test_transfer_tags(photo, read_bytes):
-    def png_with(name, content):
+    def png_with(*names_and_contents):
         chunks = PngImagePlugin.PngInfo()
-        chunks.add(name, content)
+        for name, content in zip(names_and_contents[::2], names_and_contents[1::2], strict=True):
+            chunks.add(name, content)
         return saved(photo, "PNG", pnginfo=chunks)
 
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    srgb_primaries = struct.pack(">8I", 31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000)
     for data, transfer in [
+        (png_with(b"gAMA", (45455).to_bytes(4), b"cHRM", srgb_primaries), "srgb"),  # As from ImageMagick.
+        (png_with(b"gAMA", (100_000).to_bytes(4), b"cHRM", srgb_primaries), "linear"),
+        (png_with(b"cICP", b"\x01\x01\x00\x01", b"gAMA", (50994).to_bytes(4)), "srgb"),  # Like its video.
         (saved(photo, "PNG"), None),
         (png_with(b"gAMA", (100_000).to_bytes(4)), "linear"),
         (png_with(b"gAMA", (45455).to_bytes(4)), 2.2),

@@ -150,9 +150,18 @@ def test_tiff_thumbnails_are_not_frames(tmp_path):
     assert_array_equal(loaded(open_source(tmp_path / "a.tif")), FRAMES)
 
 
-def test_a_stack_that_lists_too_few_pages_is_refused(tmp_path):
-    tifffile.imwrite(tmp_path / "a.tif", FRAMES[..., 0], imagej=True, truncate=True)
-    with pytest.raises(fi.InputError, match="ImageJ"):
+@pytest.mark.parametrize("imagej", [False, True])
+def test_a_stack_that_lists_too_few_pages_is_refused(tmp_path, imagej):
+    tifffile.imwrite(tmp_path / "a.tif", FRAMES[..., 0], imagej=imagej, truncate=True)
+    with pytest.raises(fi.InputError, match="only the first"):
+        open_source(tmp_path / "a.tif")
+
+
+def test_the_channels_of_an_imagej_stack_are_not_taken_for_frames(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", FRAMES[..., 0], imagej=True)
+    assert open_source(tmp_path / "a.tif").count == len(FRAMES)
+    tifffile.imwrite(tmp_path / "a.tif", FRAMES.transpose(0, 3, 1, 2), imagej=True, metadata={"axes": "TCYX"})
+    with pytest.raises(fi.InputError, match="each channel"):
         open_source(tmp_path / "a.tif")
 
 

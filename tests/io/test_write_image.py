@@ -1,5 +1,6 @@
 import errno
 import multiprocessing
+import os
 import resource
 import subprocess
 import sys
@@ -115,13 +116,18 @@ def test_an_interrupted_write_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_what_a_killed_process_left_is_removed(tmp_path):
+@pytest.mark.parametrize("same_id", [False, True])
+def test_what_a_killed_process_left_is_removed(tmp_path, same_id):
     script = (
         "import os; from fastintrinsic.io.atomic import atomic_path\n"
         "with atomic_path('a.txt') as temporary: temporary.touch(); os.kill(os.getpid(), 9)"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path)
-    assert [path.name[0] for path in tmp_path.iterdir()] == ["."]
+    (leftover,) = tmp_path.glob(".*")
+    if same_id:  # As after a container's restart.
+        leftover.rename(
+            tmp_path / leftover.name.replace(f"-{leftover.name.split('-')[2]}-", f"-{os.getpid()}-")
+        )
     with atomic_path(tmp_path / "b.txt", durable=True) as temporary:
         temporary.touch()
     assert [path.name for path in tmp_path.iterdir()] == ["b.txt"]

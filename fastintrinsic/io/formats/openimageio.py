@@ -65,20 +65,25 @@ def open_reader(path: Path) -> Any:
 
 
 def _read_rows(reader: Any, start: int, channels: range, dtype: Any) -> np.ndarray:
-    """All of an image, or a band of a huge one, since OpenImageIO holds a second copy of what it reads."""
-    spec, level = reader.spec_dimensions(reader.current_subimage()), (reader.current_subimage(), 0)
+    """All of an image, or a band of it. OpenImageIO holds a second copy of what it reads.
+
+    For a huge image that copy costs too much memory, and for an uncompressed one most of the time.
+    """
+    spec, level = reader.spec(), (reader.current_subimage(), 0)
     wanted = (channels.start, channels.stop, dtype)
-    rows = math.lcm(_BAND_ROWS, spec.tile_height or 1)
+    banded = spec.height * spec.width > _PIXELS_AT_ONCE or spec.getattribute("compression") == "none"
+    # Bands of 64-bit samples come back as garbage, and so may those that `read_image` makes by itself.
+    rows = math.lcm(_BAND_ROWS, spec.tile_height or 1) if banded and spec.format.size() < 8 else spec.height
     top, bottom = spec.y + start, spec.y + min(start + rows, spec.height)
-    # Bands of 64-bit samples come back as garbage.
-    if spec.height * spec.width <= _PIXELS_AT_ONCE or spec.format.size() == 8:
-        pixels = reader.read_image(*level, *wanted)
-    elif spec.tile_width:
+    if spec.tile_width:
         pixels = reader.read_tiles(*level, spec.x, spec.x + spec.width, top, bottom, 0, 1, *wanted)
     else:
         pixels = reader.read_scanlines(*level, top, bottom, 0, *wanted)
     if pixels is None or reader.has_error:
-        raise InputError(f"the file is damaged or truncated ({_one_line(reader.geterror())})")
+        message = _one_line(reader.geterror())
+        if "compression support is not configured" in message:
+            raise InputError(f"its compression cannot be read: save it with ZIP or LZW ({message})")
+        raise InputError(f"the file is damaged or truncated ({message})")
     return pixels
 
 

@@ -4,14 +4,15 @@ import os
 import struct
 from pathlib import Path
 
-from fastintrinsic.io.colour import gamma_transfer, profile_transfer
+from fastintrinsic.io.colour import CODED_TRANSFERS, gamma_transfer, profile_transfer
 from fastintrinsic.io.formats import openimageio
 from fastintrinsic.io.picture import Picture, check_size, upright
 from fastintrinsic.ops.transfer import Transfer
 from fastintrinsic.runtime.errors import InputError
 
 _LAST_CHUNK = b"IEND\xaeB`\x82"
-_CICP_TRANSFERS: dict[bytes, Transfer] = {b"\x04": 2.2, b"\x05": 2.8, b"\x08": "linear", b"\x0d": "srgb"}
+# The gAMA, and the white of the cHRM, that the standard gives for sRGB. ImageMagick writes no other sign of it.
+_SRGB_STAND_IN = struct.pack(">3I", 45455, 31270, 32900)
 # Run lengths of each pixel's difference from its left neighbour: several times as fast as the default.
 _FAST = {"compression": "rle", "png:filter": 16, "png:compressionLevel": 1, "oiio:UnassociatedAlpha": 1}
 
@@ -37,11 +38,12 @@ def _ends_properly(path: Path) -> bool:
 
 def _transfer(chunks: dict[bytes, bytes], profile: bytes | None) -> Transfer | None:
     """The tag, in the standard's order of precedence."""
-    inverse_gamma = int.from_bytes(chunks.get(b"gAMA", b"")[:4])
+    gamma_chunk = chunks.get(b"gAMA", b"")[:4]
+    inverse_gamma = int.from_bytes(gamma_chunk)
     return (
-        _CICP_TRANSFERS.get(chunks.get(b"cICP", b"")[1:2])
+        CODED_TRANSFERS.get(int.from_bytes(chunks.get(b"cICP", b"")[1:2]))
         or profile_transfer(profile)
-        or ("srgb" if b"sRGB" in chunks else None)
+        or ("srgb" if b"sRGB" in chunks or gamma_chunk + chunks.get(b"cHRM", b"") == _SRGB_STAND_IN else None)
         or (gamma_transfer(100_000 / inverse_gamma) if inverse_gamma else None)
     )
 

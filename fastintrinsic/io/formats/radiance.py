@@ -16,9 +16,8 @@ _SCALES = np.r_[0, 2.0 ** np.arange(1 - 136, 256 - 136)].astype(np.float32)  # B
 _RESOLUTION = re.compile(r"\n\n([-+][XY]) +(\d+) +([-+][XY]) +(\d+)[^\n]*\n")
 # In the order of EXIF's orientations 1 to 8.
 _SCAN_ORDERS = ("-Y+X", "-Y-X", "+Y-X", "+Y+X", "+X-Y", "-X-Y", "-X+Y", "+X+Y")
-_VARIABLE = re.compile(
-    r"^(\w+)=[ \t]*(.*?)\s*$", re.MULTILINE
-)  # Indented lines are history, and do not count.
+# Indented lines are history, and do not count.
+_VARIABLE = re.compile(r"^(\w+)=[ \t]*(.*?)\s*$", re.MULTILINE)
 _LARGEST = np.float32(255 * 2.0**119)
 _SMALLEST_EXPONENT = 20  # Of a float32, with its bias: darker pixels are written as black.
 

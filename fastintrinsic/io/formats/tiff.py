@@ -24,9 +24,12 @@ _UNREADABLE = {
     34892: "camera raw",
 }
 _THUMBNAIL_OR_MASK = 0b101  # Bits of NewSubfileType.
-_DESCRIPTION_START = (
-    '{"fastintrinsic": '  # TIFF has no named attributes, so ours are JSON in its description.
-)
+# TIFF has no named attributes, so ours are JSON in its description.
+_DESCRIPTION_START = '{"fastintrinsic": '
+# How ImageJ and tifffile describe stacks whose pages are not simply their frames.
+_SEVERAL_IMAGES = re.compile(r'ImageJ=.*\nimages=(?!1\n)|\{"shape".*"truncated": true')
+# Channels alone say nothing: that is also what tifffile calls the frames of a plain stack.
+_SEVERAL_CHANNELS = re.compile(r"ImageJ=.*\nchannels=(?!1\n).*\n(?:frames=(?!1\n)|mode=composite)", re.DOTALL)
 
 
 def _continues_after(path: Path, pages: int) -> bool:
@@ -34,9 +37,8 @@ def _continues_after(path: Path, pages: int) -> bool:
     with path.open("rb") as file:
         start = file.read(16)
         order: Any = "little" if start.startswith(b"II") else "big"
-        count_bytes, entry_bytes, link_bytes = (
-            (8, 20, 8) if b"+" in start[2:4] else (2, 12, 4)
-        )  # BigTIFF or not.
+        is_bigtiff = b"+" in start[2:4]
+        count_bytes, entry_bytes, link_bytes = (8, 20, 8) if is_bigtiff else (2, 12, 4)
         link = int.from_bytes(start[link_bytes : 2 * link_bytes], order)
         for _ in range(pages):
             file.seek(link)
@@ -48,17 +50,19 @@ def _continues_after(path: Path, pages: int) -> bool:
 def list_pages(path: Path) -> list[int]:
     """The numbers of the pages that are pictures in their own right, and of a first one that is lost."""
     reader = openimageio.open_reader(path)
-    claimed = re.match(r"ImageJ=.*?\nimages=(\d+)", reader.spec().get_string_attribute("ImageDescription"))
+    description = reader.spec().get_string_attribute("ImageDescription")
+    if _SEVERAL_CHANNELS.match(description) and reader.spec().nchannels == 1:
+        raise InputError(
+            "this ImageJ stack has a page for each channel: save it as RGB, or one channel alone"
+        )
     pages, page = [], 0
     while reader.seek_subimage(page, 0):
         if not reader.spec().get_int_attribute("tiff:subfiletype") & _THUMBNAIL_OR_MASK:
             pages.append(page)
         page += 1
     reader.geterror()  # Seeking past the last page is how its end is found.
-    if claimed and page == 1 < int(claimed[1]):
-        raise InputError(
-            f"this ImageJ stack lists 1 of its {claimed[1]} pages: save it as BigTIFF or as files"
-        )
+    if page == 1 and _SEVERAL_IMAGES.match(description):
+        raise InputError("this stack lists only the first of its pages: save it as BigTIFF or as files")
     return [*pages, page] if _continues_after(path, page) else pages or [0]
 
 
