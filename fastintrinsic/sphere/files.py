@@ -29,6 +29,7 @@ SQUARE_ASSUMPTION = (
 _WITH_ALPHA = (".exr", ".tif", ".tiff", ".png")
 _WITHOUT_METADATA = (".pfm", ".jpg", ".jpeg")
 _SIDECAR_FORMAT = 1
+_VALUES_PER_BAND = 2**16
 _FACE_NAMES = {
     "px": "px|pos_?x|right",
     "nx": "nx|neg_?x|left",
@@ -177,15 +178,20 @@ def read_environment(
     return env
 
 
-def _write(path: Path, image: np.ndarray, mask: np.ndarray | None, tags: dict[str, str]) -> None:
-    suffix = path.suffix.lower()
+def _encoded(image: np.ndarray, mask: np.ndarray | None, suffix: str) -> np.ndarray:
     if mask is not None and suffix in _WITH_ALPHA:
         image = np.dstack([image, mask])
     elif mask is not None:
         image = np.where(mask[..., None], np.atleast_3d(image), 0)
-    if suffix in DISPLAY_SUFFIXES:
-        image = from_linear(image, "srgb", np.uint8)
-    write_image(path, image, attributes=tags)
+    if suffix in DISPLAY_SUFFIXES:  # In bands, because the curve makes several copies.
+        bands = np.array_split(image, min(image.size // _VALUES_PER_BAND + 1, len(image)))
+        return np.concatenate([from_linear(band.astype(np.float32), "srgb", np.uint8) for band in bands])
+    return image
+
+
+def _write(path: Path, image: np.ndarray, mask: np.ndarray | None, tags: dict[str, str]) -> None:
+    suffix = path.suffix.lower()
+    write_image(path, _encoded(image, mask, suffix), attributes=tags)
     if tags and suffix in _WITHOUT_METADATA:
         with atomic_path(_sidecar(path)) as temporary:
             temporary.write_text(json.dumps({"format": _SIDECAR_FORMAT, **tags}) + "\n")

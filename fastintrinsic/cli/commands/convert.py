@@ -37,9 +37,11 @@ def command(
 ) -> None:
     """Convert an environment map to another projection, size or file format."""
     from fastintrinsic.sphere import files
-    from fastintrinsic.sphere.projections import rotation_about_z
+    from fastintrinsic.sphere.projections import PROJECTIONS, check_choice, rotation_about_z
 
     files.check_map_suffix(output)
+    if to is not None:
+        check_choice("--to", to, PROJECTIONS)
     inputs, outputs = ((files.face_files(path) or {"": path}).values() for path in (source, output))
     if any(new.exists() and old.exists() and new.samefile(old) for new in outputs for old in inputs):
         raise InputError(f"{output} is the input: give another name for the output")
