@@ -175,11 +175,12 @@ def _rgb_pair(vector: Any) -> Any:
 def _blend_colour(source: Source, scratch: Scratch, count: int) -> None:
     """Blend with one channel per lane. Each store spills a spare lane, which the next one overwrites."""
     values, points, below = source.values, scratch.points, np.uint64(3 * source.grid.width)
-    # A guess at how far off the next tile's pixels are, so that memory works while this loop does.
-    ahead = np.uint64(3 * (scratch.pixels[0, TILE_COLUMNS - 1] - scratch.pixels[0, 0])) + below
+    # A guess at how far off the pixels of the tile beneath are, so that memory works while this loop does.
+    ahead = np.uint64(3 * (scratch.pixels[0, max(count - TILE_COLUMNS, 0)] - scratch.pixels[0, 0])) + below
     for k in range(np.uint64(count)):
         index = np.uint64(3 * scratch.pixels[0, k])
         prefetch(values, index + ahead)
+        prefetch(values, index + ahead + below)
         upper = minimum(source.ceiling, load_lanes(values, index, PAIR))
         lower = minimum(source.ceiling, load_lanes(values, index + below, PAIR))
         left, right = _rgb_pair(upper + (lower - upper) * points[3, k])

@@ -8,13 +8,12 @@ import numpy as np
 
 from fastintrinsic.ops.histogram_stream import StreamHistogram, StreamHistogram2D, json_number
 from fastintrinsic.ops.planar_statistics import Marginal, WaveletStatistics
-from fastintrinsic.sphere.spectra import sh_slope
+from fastintrinsic.sphere.spectra import SLOPE_DEGREES, sh_slope
 
 ELEVATION_BANDS = ((60, 90), (30, 60), (0, 30), (-30, 0), (-60, -30), (-90, -60))
 ELEVATIONS = np.arange(87.5, -90, -5)
 """The centres, in degrees, of the bands of `Distributions.mean_by_elevation`."""
 LMAX = 256
-SLOPE_DEGREES = (2, 64)
 SPECTRA = ("log", "linear", "clipped")
 
 
@@ -131,9 +130,10 @@ class Distributions:
     def merge(self, other: "Distributions") -> Self:
         """Add the maps of ``other`` to these, and return these."""
         for ours, theirs in zip(self._parts().values(), other._parts().values(), strict=True):
-            for key in ours if isinstance(ours, dict) else ():
-                ours[key].merge(theirs[key])
-            if not isinstance(ours, dict):
+            if isinstance(ours, dict):
+                for key, one in ours.items():
+                    one.merge(theirs[key])
+            else:
                 ours.merge(theirs)
         return self
 

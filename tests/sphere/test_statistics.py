@@ -156,7 +156,7 @@ def test_a_second_run_measures_only_new_maps_and_changed_parts(
     run(files[:1], files[:1])
 
 
-def test_a_cluster_gives_the_same_result(files):
+def test_a_cluster_gives_the_same_result_and_outlives_a_failed_map(files, monkeypatch):
     distributed = pytest.importorskip("distributed")
     options = {
         "n_workers": 1,
@@ -167,6 +167,12 @@ def test_a_cluster_gives_the_same_result(files):
     }
     with distributed.LocalCluster(**options) as cluster:
         remote = fi.illumination_statistics(files, scheduler=cluster.scheduler_address)
+        with monkeypatch.context() as patch, pytest.warns(UserWarning, match="sky1.exr: ZeroDivisionError"):
+            load = statistics.load_environment
+            patch.setattr(
+                statistics, "load_environment", lambda path, _: 1 / (path != files[1]) and load(path)
+            )
+            assert len(fi.illumination_statistics(files, scheduler=cluster.scheduler_address).maps) == 2
     assert remote.summary() == fi.illumination_statistics(files).summary()
 
 
