@@ -24,7 +24,6 @@ def _image(shape, dtype):
         {"shape": HD, "dtype": "uint8"},
         {"shape": HD, "dtype": "uint16"},
         {"shape": HD, "dtype": "float64"},
-        {"shape": HD, "taps": 3},
         {"shape": HD, "taps": 21},
     ],
     large=[{"shape": (4000, 6000)}, {"shape": (4000, 6000), "threads": 2}],
@@ -73,7 +72,6 @@ def _same_bands(pyramid, coefficients):
         for wavelet in ("haar", "qmf8")
         for shape, options in [
             (PANORAMA, {}),
-            (PANORAMA, {"threads": 2}),
             (PANORAMA, {"dtype": "uint8"}),
             (PANORAMA, {"dtype": "float64"}),
             ((*PANORAMA, 3), {}),

@@ -60,7 +60,6 @@ _CASES = {
     "tiny": [{"count": 1024, "dtype": dtype} for dtype in ("float32", "uint8")],
     "usual": [
         *({"count": FRAME, "dtype": dtype} for dtype in ("float32", "float64", "uint8", "uint16", "int32")),
-        {"count": FRAME, "dtype": "float32", "threads": 2},
         {"count": FRAME, "dtype": "float64", "weighted": True},
     ],
     "large": [
@@ -128,8 +127,8 @@ def stream_histograms(count):
 
 @workload(
     tiny=[{"count": 1024}],
-    usual=[{"count": 500_000}, {"count": 500_000, "dtype": "float32"}],
-    large=[{"count": 5_000_000}],
+    usual=[{"count": 500_000}],
+    large=[{"count": 5_000_000, "dtype": "float32"}],
 )
 def generalized_laplacian(count, dtype="float64"):
     from scipy.stats import gennorm

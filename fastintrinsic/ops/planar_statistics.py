@@ -93,6 +93,12 @@ class Joint(StreamHistogram2D):
         merge_cells(split, _UNSPLIT, _UNSPLIT, self._slots)
         self._sections = np.array([split[1:-2, _CENTRE].sum(axis=1), split[_CENTRE, 1:-2].sum(axis=0)])
 
+    def add(self, *_: Any, **__: Any) -> Self:
+        """Refused, because the sections would miss the points."""
+        raise InputError(
+            "this histogram takes no single points: merge the statistics of other images instead"
+        )
+
     def merge(self, other: Self) -> Self:
         """Add the counts of other images to these, and return these."""
         super().merge(other)

@@ -64,6 +64,8 @@ def test_merging_after_json_adds_the_counts(rng):
     )
     assert isinstance(merged.marginals[0]["along_y"], Marginal)
     assert merged.marginals[0]["along_y"].count == 300
+    with pytest.raises(InputError, match="merge"):
+        merged.joints["diagonal/parent"].add([0.0], [0.0])
     with pytest.raises(InputError, match="differ"):
         merged.merge(wavelet_statistics(np.ones((4, 4)), "haar"))
 

@@ -56,6 +56,13 @@ def test_pywavelets_banks_give_its_bands_and_invert(size, channels, name, bounda
     np.testing.assert_allclose(pyramid.reconstruct(), image, atol=atol)
 
 
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+@pytest.mark.parametrize("dtype", ["f4", "u1", ">f4"])
+def test_haar_squares_in_strips_equal_pywavelets(rng, channels, dtype):
+    image = rng.uniform(0, 4, (301, 331, channels)).astype(dtype)
+    assert_equals_pywavelets(fi.wavelet_pyramid(image, "haar", 2), image, "haar", 1e-5)
+
+
 @pytest.mark.parametrize("boundary", ["reflect", "wrap"])
 @pytest.mark.parametrize(("name", "error"), [("haar", 1e-14), ("qmf8", 0.04), ("qmf9", 0.005)])
 def test_named_wavelets_halve_and_invert_at_every_small_size(rng, name, error, boundary):
