@@ -51,8 +51,8 @@ def read_image(suffix, size):
     cv2.imwrite(path, _image(suffix, size))
     peers = [Peer("OpenCV", lambda: cv2.imread(path, cv2.IMREAD_UNCHANGED)[..., ::-1])]
     if suffix == "jpg":
-        decode = lambda: simplejpeg.decode_jpeg(Path(path).read_bytes())
-        peers.append(Peer("decoding alone", decode, must=None, compare=False))
+        decode = simplejpeg.decode_jpeg
+        peers.append(Peer("decoding alone", lambda: decode(Path(path).read_bytes()), None, compare=False))
     return Race(lambda: fi.read_image(path), peers)
 
 
@@ -91,10 +91,11 @@ def read_video(size, count):
     return Race(ours, [Peer("PyAV", by_pyav)])
 
 
-@workload(large=[dict(suffix=suffix, size=(8192, 16384)) for suffix in ("exr", *_FLOAT_FORMATS)])
+@workload(large=[dict(suffix=suffix, size=(8192, 16384)) for suffix in ("exr", "hdr")])
 def huge_map_memory(suffix, size):
     path, small, nbytes = _path(f"huge.{suffix}"), _path(f"small.{suffix}"), size[0] * size[1] * 12
-    warm_up = f"import numpy as np, fastintrinsic as fi; fi.write_image({small!r}, np.ones((2, 2), 'f4')); fi.read_image({small!r})"
+    fi.write_image(small, np.ones((2, 2, 3), np.float32))
+    warm_up = f"import numpy as np, fastintrinsic as fi; fi.write_image({small!r}, fi.read_image({small!r}))"
     image = f"np.broadcast_to(np.linspace(1, 9, {size[1]}, dtype='f4')[:, None], {(*size, 3)})"
     written = in_new_process(warm_up, f"fi.write_image({path!r}, {image})")[1]
     read = in_new_process(warm_up, f"fi.read_image({path!r})")[1]

@@ -59,7 +59,7 @@ def _rendered(count):
 
 @functools.lru_cache(maxsize=1)
 def _stream(count, drift):
-    centres = (19.5, 14.5) + np.outer(np.linspace(0, drift, count), (0.8, 0.6))
+    centres = np.linspace((19.5, 14.5), (19.5 + 0.8 * drift, 14.5 + 0.6 * drift), count)
     views = (
         cv2.getRectSubPix(frame, (40, 30), centre)
         for frame, centre in zip(_rendered(count), centres, strict=True)

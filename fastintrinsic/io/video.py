@@ -27,6 +27,8 @@ _ORIENTATIONS = {
     (0, -1, 1, 0): 8,
 }
 _MOST_DECODER_THREADS = 4  # Each holds frames of its own, and colour conversion is spread separately.
+_COUNTED_PACKETS, _COUNTED_BYTES = 1000, 2**24
+_MOST_ABOVE_SIZE = 4  # Later frames may well be this much smaller than those that were counted.
 _per_thread = threading.local()
 
 
@@ -117,15 +119,20 @@ def _opened(path: Path, **options: str) -> Iterator[Any]:
 
 
 def estimate_frames(path: Path) -> int | None:
-    """What the header suggests, which is good for a progress bar and nothing else."""
+    """The count of a short video, and for a long one its header's, unless the file is too small for that."""
     # With no decoder allowed, FFmpeg does not decode the first frames just to describe them.
     with _opened(path, codec_whitelist="none") as container:
         stream = video_stream(container)
-        return (
-            stream.frames
-            or round((container.duration or 0) / av.time_base * (stream.average_rate or 0))
-            or None
-        )
+        packets = size = 0
+        with contextlib.suppress(av.FFmpegError):
+            for packet in container.demux(stream):
+                packets, size = packets + bool(packet.size), size + packet.size
+                if packets >= _COUNTED_PACKETS or size >= _COUNTED_BYTES:
+                    seconds = (container.duration or 0) / av.time_base
+                    claimed = stream.frames or round(seconds * (stream.average_rate or 0))
+                    by_size = packets * path.stat().st_size // size
+                    return (claimed if claimed <= _MOST_ABOVE_SIZE * by_size else by_size) or None
+        return packets or None
 
 
 def read_frames(path: Path, threads: int) -> Iterator[Callable[[], Picture]]:

@@ -6,6 +6,7 @@ import http.server
 import io
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -103,6 +104,23 @@ def test_a_folder_resumes_after_kill_9(folder, jpegs):
         fi.read_image(output / "reflectance.exr"), fi.decompose(folder, screen=False).reflectance
     )
     assert not list(output.glob(".*"))
+
+
+def test_a_full_disk_loses_nothing(folder, jpegs, cli, tmp_path):
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    output = tmp_path / "out"
+    put(folder / "0.jpg", jpegs[0])
+    watch_once(folder, output)
+    before = {path.name: path.read_bytes() for path in output.iterdir()}
+    for index in range(1, 16):
+        put(folder / f"{index}.jpg", jpegs[index])
+    options = ["--once", "--memory=8MiB", "--no-screen"]
+    finished = cli("watch", folder, "-o", output, *options, status=1, preexec_fn=fill_disk)
+    assert "checkpoint.npz" in finished.stderr and "Traceback" not in finished.stderr
+    assert {path.name: path.read_bytes() for path in output.iterdir()} == before
+    assert watch_once(folder, output)["frames_seen"] == 16
 
 
 def test_each_picture_counts_once_whatever_happens_to_its_file(folder, jpegs, tmp_path):

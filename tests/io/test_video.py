@@ -36,8 +36,19 @@ def pictures(path):
 def test_a_variable_rate_and_a_wrong_count_lose_no_frame(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lossless(tmp_path / "12:00.avi")
-    assert open_source("12:00.avi").count > len(FRAMES)
+    with av.open("./12:00.avi") as container:
+        assert container.streams.video[0].frames > len(FRAMES) == open_source("12:00.avi").count
     assert_array_equal([picture.data for picture in pictures("12:00.avi")], FRAMES)
+
+
+def test_a_long_video_is_counted_by_its_header_only_if_its_size_bears_that_out(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastintrinsic.io.video._COUNTED_PACKETS", 3)
+    assert open_source(lossless(tmp_path / "a.mov")).count == len(FRAMES)
+    data = bytearray(lossless(tmp_path / "a.avi").read_bytes())
+    length = data.index(b"strh") + 40
+    data[length : length + 4] = (2**30).to_bytes(4, "little")
+    (tmp_path / "a.avi").write_bytes(data)
+    assert len(FRAMES) <= open_source(tmp_path / "a.avi").count < 3 * len(FRAMES)
 
 
 @pytest.mark.parametrize("turns", range(4))
