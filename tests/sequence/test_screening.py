@@ -39,6 +39,36 @@ def test_nights_are_left_out_however_many(ambient, lamps, lit, dark, transfer, r
     assert reasons(frames, transfer) == ["night"] * dark + [""] * lit
 
 
+@pytest.mark.parametrize(("ambient", "reach"), [(0.03, 200), (0.1, 80)])
+@pytest.mark.parametrize(("lit", "dark"), [(30, 4), (12, 18), (5, 45)])
+def test_floodlights_as_bright_as_day_with_no_sky(ambient, reach, lit, dark, rng):
+    pools = sum(np.exp(-((Y - y) ** 2 + (X - x) ** 2) / reach) for y, x in [(35, 10), (40, 45), (25, 30)])
+    night = PAINT * (ambient + pools) * rng.uniform(0.9, 1.1, (dark, 1, 1))
+    frames = np.concatenate([night * PAINT.mean() / night.mean(), days(lit, rng)])
+    assert reasons(frames) == ["night"] * dark + [""] * lit
+
+
+@pytest.mark.parametrize("weather", ["snow", "mist"])
+def test_clear_days_are_no_floodlit_nights(weather, rng):
+    clear = np.where(Y < 14, 0.8, PAINT / 3)
+    other = np.where((Y < 14) | (PAINT > 0.22), 0.8, clear) if weather == "snow" else 0.2 + 0.6 * clear
+    frames = np.concatenate([clear * rng.uniform(0.9, 1.1, (20, 1, 1)), days(10, rng, other, 0.7)])
+    assert set(reasons(frames)) == {""}
+
+
+def test_a_studio_keeps_its_side_lights(rng):
+    x, y = (X - 32) / 42, (Y - 24) / 42
+    angles = np.linspace(-2, 2, 41)[:, None, None]
+    shading = np.maximum(x * np.sin(angles) + np.sqrt(1 - x**2 - y**2) * np.cos(angles), 0.003)
+    assert set(reasons(PAINT * shading)[6:-6]) == {""}
+
+
+def test_most_frames_may_be_veiled(rng):
+    paint = np.where(Y < 20, 0.7, PAINT)
+    frames = np.concatenate([days(8, rng, paint), 0.7 + days(12, rng, paint) / 6])
+    assert reasons(frames) == [""] * 8 + ["washed out"] * 12
+
+
 def test_blank_veiled_and_repeated_frames(rng):
     frames = list(days(12, rng))
     notice = np.where((abs(Y - 24) < 2) & (abs(X - 32) < 12), 0.3, 0.1)
@@ -134,4 +164,5 @@ def test_real_sequences(data):
         assert set(
             reasons(frames) + reasons(frames, mask=np.atleast_3d(fi.read_image(mask))[..., 0] > 0)
         ) == {""}
-    assert len(skipped(data / "faces/yaleB01", transfer="linear")) <= 18
+    assert len(skipped(data / "faces/yaleB01", transfer="linear")) <= 2
+    assert len(skipped(data / "faces/yaleB01")) <= 9
