@@ -32,7 +32,7 @@ def brightest(cells: np.ndarray, factor: float) -> np.ndarray:
 
 def unshadowed(cells: np.ndarray) -> np.ndarray:
     """The thumbnail in which each cell is lit, from frames of any exposure."""
-    gains = quantile(cells - quantile(cells, 0.9), 0.8, axis=1)
+    gains = quantile(cells - quantile(cells, 0.9), 0.97, axis=1)
     return quantile(cells - gains[:, None], 0.9)
 
 
@@ -188,4 +188,4 @@ def _opposite_patterns(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         by_contrast[:: -1 - len(cells) // _MOST_PAIRED],
     )
     nearby = np.sort((seeds[:, None] - seeds).std(2), 1)[:, 2]
-    return even, seeds[np.argmax((seeds - even).std(1) / (nearby + 0.05))]
+    return even, seeds[np.argmax((seeds - even).var(1) / (nearby + 0.1))]

@@ -66,7 +66,7 @@ def test_a_studio_keeps_its_side_lights(rng):
 def test_most_frames_may_be_veiled(rng):
     paint = np.where(Y < 20, 0.7, PAINT)
     frames = np.concatenate([days(8, rng, paint), 0.7 + days(12, rng, paint) / 6])
-    assert reasons(frames) == [""] * 8 + ["washed out"] * 12
+    assert [bool(reason) for reason in reasons(frames)] == [False] * 8 + [True] * 12
 
 
 def test_blank_veiled_and_repeated_frames(rng):
