@@ -98,8 +98,7 @@ def poisson_weighted(kind, shape, threads=1):
         splitting = "RS", {"second_pass": kind != "ring"}
         return pyamg.ruge_stuben_solver(pinned, CF=splitting).solve(load, tol=1e-6, accel="cg")
 
-    # Speckle and one-pixel paths leave the vectorised grid levels, and fall short of the usual target.
-    targets = (10, 30) if shape == HD and kind not in ("speckle", "snake") else (1, 10)
+    targets = (10, 30) if shape == HD else (1, 10)
     ours = lambda: fi.integrate_gradients(dx, dy, threads=threads, **option)  # noqa: E731
     return Race(ours, [Peer("PyAMG, classical with CG", classical, *targets)], agree)
 
@@ -130,6 +129,6 @@ def poisson_filter_bank(shape):
 
     return Race(
         lambda: integrate_responses(responses, bank, threads=1),
-        [Peer("SciPy CG", with_scipy, 1 if shape[0] > 100 else None)],
+        [Peer("SciPy CG", with_scipy)],
         within(1e-4),
     )

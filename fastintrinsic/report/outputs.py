@@ -11,10 +11,9 @@ import numpy as np
 import fastintrinsic
 from fastintrinsic.io.atomic import atomic_path
 from fastintrinsic.io.images import write_image
-from fastintrinsic.ops.display import display_codes
 from fastintrinsic.report.sequence_page import sequence_page
-from fastintrinsic.sequence.light_levels import picture_tone
 from fastintrinsic.sequence.result import Decomposition
+from fastintrinsic.sequence.tone import scene_tone
 
 FORMAT = "fastintrinsic report"
 VERSION = 1
@@ -54,12 +53,8 @@ def holds_outputs(folder: Path) -> bool:
 
 
 def _picture(result: Decomposition) -> np.ndarray:
-    linear = np.atleast_3d(result.reflectance)
-    linear = linear[..., : 3 if linear.shape[2] >= 3 else 1]
-    if result.dtype in (np.uint8, np.uint16):
-        return result.encode(linear)
-    white, transfer = picture_tone(result)
-    return display_codes(linear, transfer, white)
+    tone, linear = scene_tone(result), result.reflectance
+    return result.encode(tone.shown(linear)) if result.dtype in (np.uint8, np.uint16) else tone.codes(linear)
 
 
 def write_outputs(result: Decomposition, folder: str | os.PathLike) -> None:

@@ -7,10 +7,10 @@ import numpy as np
 
 from fastintrinsic.ops.transfer import to_linear
 from fastintrinsic.report.pages import MOST_ROWS, picture_uri, render
-from fastintrinsic.report.sequence_pictures import brightness_columns, light_codes, scene_codes
-from fastintrinsic.sequence.light_levels import illumination_white
+from fastintrinsic.report.sequence_pictures import brightness_columns
 from fastintrinsic.sequence.result import Decomposition
 from fastintrinsic.sequence.survey import preview
+from fastintrinsic.sequence.tone import light_tone, scene_tone
 
 _LARGE_SIDE = 720
 _DOUBT_COLOURS = np.array([(0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164)])
@@ -18,7 +18,7 @@ _DOUBT_COLOURS = np.array([(0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9
 
 def _slides(result: Decomposition, reflectance: np.ndarray) -> list[dict[str, Any]]:
     """The input and the illumination of each preview."""
-    report, white, slides = result.report, illumination_white(result), []
+    report, tone, slides = result.report, light_tone(result), []
     inside = True if result.settings.mask is None else preview(result.settings.mask)[..., None]
     for position, small in sorted(report.previews.items()):
         linear = to_linear(small, result.transfer)
@@ -31,8 +31,8 @@ def _slides(result: Decomposition, reflectance: np.ndarray) -> list[dict[str, An
                 "caption": f"frame {report.indices[position]}: {report.names[position]}",
                 "reason": report.reasons[position],
                 "place": (position + 0.5) / len(report.names),
-                "input": picture_uri(scene_codes(result, linear)),
-                "illumination": picture_uri(light_codes(result, light, white)),
+                "input": picture_uri(scene_tone(result).codes(linear)),
+                "illumination": picture_uri(tone.codes(light)),
             }
         )
     return slides
@@ -70,7 +70,7 @@ def sequence_page(result: Decomposition) -> str:
         report=report,
         slides=slides,
         first_slide=usable[len(usable) // 2],
-        reflectance=picture_uri(scene_codes(result, result.reflectance[::step, ::step])),
+        reflectance=picture_uri(scene_tone(result).codes(result.reflectance[::step, ::step])),
         doubt=picture_uri(_doubt(result.confidence[::step, ::step])),
         doubt_colours=", ".join(f"rgb({red} {green} {blue})" for red, green, blue in _DOUBT_COLOURS),
         columns=len(firsts),

@@ -148,7 +148,7 @@ class Aligner:
         intensity = _cut(frame, corners, size)
         if self._mask is not None:
             intensity[_cut(self._mask[..., None], corners, size) == 0] = np.nan
-        return directions(intensity)
+        return directions(intensity, precise=True)
 
     def _locate(self, frame: np.ndarray) -> np.ndarray | None:
         """The frame's shift from the template."""

@@ -14,19 +14,12 @@ from fastintrinsic.io.atomic import atomic_path
 from fastintrinsic.io.images import write_image
 from fastintrinsic.io.sources import FrameSource, open_source
 from fastintrinsic.io.video_writer import WRITABLE_VIDEO_SUFFIXES, video_writer
-from fastintrinsic.ops.display import display_codes
-from fastintrinsic.ops.transfer import Transfer
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.progress import progress_bar
 from fastintrinsic.runtime.threads import stream_map
-from fastintrinsic.sequence.light_levels import (
-    deflickered,
-    flicker_gains,
-    illumination_white,
-    picture_tone,
-    shadow_free,
-)
+from fastintrinsic.sequence.light_levels import deflickered, flicker_gains, shadow_free
 from fastintrinsic.sequence.result import Decomposition
+from fastintrinsic.sequence.tone import Tone, light_tone, scene_tone
 
 IMAGE_FORMATS = ("png", "jpg", "exr")
 LAYERS = ("illumination", "shadow_free", "deflickered")
@@ -38,14 +31,6 @@ class _Layer(NamedTuple):
 
     records: Iterable[tuple[int, str, np.ndarray]]
     render: Callable[[int, np.ndarray], np.ndarray]
-
-
-class _Tone(NamedTuple):
-    """How pictures show linear values. A ``signed`` layer has zero at half of white."""
-
-    white: float
-    transfer: Transfer
-    signed: bool
 
 
 @dataclass(frozen=True)
@@ -80,23 +65,18 @@ def _layer(result: Decomposition, layer: Any, source: Any, gains: Any, threads: 
     return _Layer(frames, lambda index, frame: deflickered(result, frame, gains[index]))
 
 
-def _tone(result: Decomposition, is_light: bool, white: float | None) -> _Tone:
-    if white is not None and not 0 < white < np.inf:
-        raise InputError(f"white={white!r}: give a linear value above 0")
-    scene_white, transfer = picture_tone(result)
-    white = white or (illumination_white(result) if is_light else scene_white)
-    return _Tone(white, transfer, signed=is_light and result.settings.model == "additive")
-
-
-def _picture(result: Decomposition, linear: np.ndarray, tone: _Tone, format: str) -> np.ndarray:
+def _picture(result: Decomposition, linear: np.ndarray, tone: Tone, format: str) -> np.ndarray:
     """The array to store in a file of this format."""
     if format == "exr":
         return linear
-    pixels = np.atleast_3d((linear + tone.white) / 2 if tone.signed else linear)
-    pixels = pixels[..., : 3 if pixels.shape[2] >= 3 else 1]
-    if format == "png" and result.dtype == np.uint16:
-        return result.encode(pixels / tone.white)
-    return display_codes(pixels, tone.transfer, tone.white)
+    is_deep = format == "png" and result.dtype == np.uint16
+    return result.encode(tone.shown(linear) / tone.white) if is_deep else tone.codes(linear)
+
+
+def _remove_others(folder: Path, format: str, indices: set[int]) -> None:
+    for file in folder.glob(f"{'[0-9]' * 6}*.{format}"):
+        if file.stem.isdecimal() and int(file.stem) not in indices:
+            file.unlink()
 
 
 def _refuse_overwriting(path: Path, sources: Iterable[FrameSource | None]) -> None:
@@ -117,6 +97,7 @@ def export_frames(
     white: float | None = None,
     fps: float = 30,
     window: int | None = 15,
+    replace: bool = False,
     threads: int | None = None,
     progress: bool | None = None,
 ) -> Export:
@@ -131,6 +112,7 @@ def export_frames(
         white: The linear value to show as white, in place of one measured on the sequence.
         fps: For a video.
         window: For "deflickered", as in `flicker_gains`.
+        replace: Afterwards, delete the folder's other numbered files of this format, left by a longer sequence.
 
     >>> import fastintrinsic as fi
     >>> result = fi.decompose(np.random.default_rng(0).uniform(0.2, 0.4, (3, 8, 8)), screen=False)
@@ -147,11 +129,12 @@ def export_frames(
         )
     if path.suffix.lower() in (".png", ".jpg", ".exr", ".gif", ".avi"):
         raise InputError(f"{path}: give a folder, or a video ending in {', '.join(WRITABLE_VIDEO_SUFFIXES)}")
-    name, given = (
-        layer if isinstance(layer, str) else "relit",
-        None if source is None else open_source(source),
-    )
-    tone = _tone(result, name == "illumination", white)
+    if white is not None and not 0 < white < np.inf:
+        raise InputError(f"white={white!r}: give a linear value above 0")
+    name = layer if isinstance(layer, str) else "relit"
+    given = None if source is None else open_source(source)
+    tone = light_tone(result) if name == "illumination" else scene_tone(result)
+    tone = tone._replace(white=white or tone.white)
     _refuse_overwriting(path, [result.source, given])
     if name == "deflickered":
         if given and not given.repeatable:
@@ -161,27 +144,29 @@ def export_frames(
         gains = flicker_gains(result, source, window=window, threads=threads)
     records, render = _layer(result, layer, source, gains, threads)
 
-    def make(record: tuple[int, str, np.ndarray]) -> np.ndarray:
+    def make(record: tuple[int, str, np.ndarray]) -> tuple[int, np.ndarray]:
         index, _, image = record
         picture = _picture(result, render(index, image), tone, "video" if is_video else format)
         if not is_video:
             write_image(
                 path / f"{index:06d}.{format}", picture, transfer=tone.transfer if format == "png" else None
             )
-        return picture
+        return index, picture
 
-    total, written = given.count if given else len(result.report.names), 0
+    total, written = given.count if given else len(result.report.names), set()
     with (
         video_writer(path, fps=fps, threads=threads) if is_video else contextlib.nullcontext() as write,
         progress_bar(f"Writing {path.name}", total, "frames", progress) as advance,
         contextlib.closing(stream_map(make, records, threads)) as pictures,  # type: ignore[type-var]
     ):
-        for picture in pictures:
+        for index, picture in pictures:
             if write:
                 write(picture)
-            written += 1
+            written.add(index)
             advance(1)
-    return Export(path, written, tone.white, gains)
+    if replace and not is_video:
+        _remove_others(path, format, written)
+    return Export(path, len(written), tone.white, gains)
 
 
 def export_path(folder: Path, name: str, format: str) -> tuple[Path, str]:
@@ -208,9 +193,10 @@ class ExportPlan:
         exports = []
         for layer in self.layers:
             path, format = export_path(folder, layer, self.format)
-            exports.append(
-                export := export_frames(result, path, layer, format=format, fps=self.fps, threads=threads)
+            export = export_frames(
+                result, path, layer, format=format, fps=self.fps, replace=True, threads=threads
             )
+            exports.append(export)
             if export.gains:
                 _write_gains(folder / _GAINS_FILE, export.gains)
         return exports

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastintrinsic.ops.luminance import luminance
-from fastintrinsic.ops.transfer import Transfer, linear_table, to_linear
+from fastintrinsic.ops.transfer import linear_table, to_linear
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.sequence.record import PREVIEW_SIDE
 from fastintrinsic.sequence.result import Decomposition
@@ -89,20 +89,6 @@ def illumination_white(result: Decomposition) -> float:
     brightest = np.quantile(report.brightness[report.used], _WHITE_RANK)
     seen = report.brightness[list(whites)].max()
     return float(white * (brightest / seen if brightest > seen > 0 else 1))
-
-
-def picture_tone(result: Decomposition) -> tuple[float, Transfer]:
-    """The linear value that pictures of the scene show as white, and the transfer that they are encoded with.
-
-    8- and 16-bit input is encoded back as it came. Other input has no white of its own, so it is given one.
-    """
-    if result.dtype in (np.uint8, np.uint16):
-        return 1.0, result.transfer
-    white = float(np.quantile(_thinned(result.reflectance, PREVIEW_SIDE), 0.995))
-    return (
-        1.0 if 0.1 < white < 1 or white <= 0 else white,
-        "srgb" if result.transfer == "linear" else result.transfer,
-    )
 
 
 def _trend(logs: np.ndarray, window: int) -> np.ndarray:

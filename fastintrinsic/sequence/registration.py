@@ -23,8 +23,12 @@ _CHANCE = 8  # Times the median magnitude of a correlation surface: 5.4 standard
 _LEAST_TEXTURE = 0.25
 
 
-def directions(intensity: np.ndarray) -> np.ndarray:
-    """The gradient directions of float32 ``(images, rows, columns)``: short in mere noise, and 0 near NaN."""
+def directions(intensity: np.ndarray, *, precise: bool = False) -> np.ndarray:
+    """The gradient directions of float32 ``(images, rows, columns)``: short in mere noise, and 0 near NaN.
+
+    Between flat areas, the direction alone places an edge only to a whole pixel. Where the images have little
+    else, ``precise`` lets the length follow the slope across it.
+    """
     count, rows, columns = intensity.shape
     sample = intensity.ravel()[:: intensity.size // 500 | 1]
     sample = sample[np.isfinite(sample)]
@@ -34,7 +38,10 @@ def directions(intensity: np.ndarray) -> np.ndarray:
     smooth_slopes(levels, columns, slopes.reshape(2, -1))
     squares = np.sort(np.square(slopes[:, :, :-BORDER:5, :-BORDER:5]).sum(0), None)
     field = np.empty((count, rows - BORDER, columns - BORDER), np.complex64)
-    to_directions(slopes, squares[len(squares) // 2] / 2 + np.float32(1e-4), field.view(np.float32))
+    softness, mean = float(squares[len(squares) // 2]) / 2, float(squares.mean())
+    if precise and mean:
+        softness += mean / (1 + (300 * softness / mean) ** 2)
+    to_directions(slopes, np.float32(softness + 1e-4), field.view(np.float32))
     return field
 
 

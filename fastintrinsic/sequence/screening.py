@@ -109,7 +109,7 @@ class _Scene:
         contrasts = contrast(_log_cells(lit))
         lit = lit[contrasts >= _FADED * quantile(contrasts, 0.75)]  # Most frames may be veiled.
         paint = unshadowed(_log_cells(lit))
-        usual, bare = contrast(quantile(lit["cells"], 0.5) * _STEP), contrast(paint)
+        usual, bare = contrast(quantile(lit["cells"] * _STEP, 0.5)), contrast(paint)
         self.contrast, self.high = min(usual, 1.5 * bare), quantile(lit["high"], 0.5)
         is_plain = quantile(paint, 0.85) - quantile(paint, 0.45) < 0.12
         self.may_be_bare = is_plain or len(lit) < 8

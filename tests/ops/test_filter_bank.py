@@ -74,3 +74,10 @@ def test_decompose_removes_a_moving_shadow(rng):
         frame[2:20, 4 * index : 4 * index + 2] *= 0.3
     found = fi.decompose(frames, filters=["forward", "gaussian"]).reflectance
     np.testing.assert_allclose(found / found.mean(), paint / paint.mean(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (2, 2), (5, 20)])
+def test_frames_smaller_than_a_filter(shape, rng):
+    paint = rng.uniform(0.3, 1, (*shape, 1))
+    found = fi.decompose(np.stack([paint, paint / 2, paint / 3]), filters=["gaussian", "forward"]).reflectance
+    np.testing.assert_allclose(found / found.mean(), paint / paint.mean(), rtol=1e-6)

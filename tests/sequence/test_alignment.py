@@ -46,6 +46,15 @@ def test_shifts_are_recovered_under_moving_shadows(shape, sigma, reach, rng):
     assert_allclose(measured(shaken(shifts, shape, sigma)), shifts - shifts[0], atol=0.2)
 
 
+def test_flat_patches_are_placed_to_a_fraction_of_a_pixel(rng):
+    world = np.kron(rng.uniform(0.15, 0.8, (8, 10)), np.ones((17, 17)))
+    shifts = np.r_[[(0, 0)], rng.uniform(-8, 8, (8, 2))]
+    frames = np.stack([ndimage.shift(world, shift)[20:116, 20:148, None] for shift in shifts])
+    for index, frame in enumerate(frames):
+        frame[:, 12 * index : 12 * index + 30] *= 0.3
+    assert_allclose(measured(frames), shifts, atol=0.2)
+
+
 def test_day_and_night_align_with_each_other():
     scene = Scene((120, 160), 16, night=0.4, shake=4)
     assert_allclose(measured(np.stack(list(scene))), scene.shifts - scene.shifts[0], atol=0.3)

@@ -140,6 +140,16 @@ def test_bad_options_write_nothing(scene, tmp_path, name, options):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(("replace", "left"), [(False, 9), (True, 4)])
+def test_a_shorter_sequence_in_an_old_folder(scene, tmp_path, replace, left):
+    result, frames = decomposed(scene)
+    fi.export_frames(result, tmp_path)
+    for name in "000008 edited.png", "000008.txt", "12.png":
+        (tmp_path / name).touch()
+    fi.export_frames(result, tmp_path, source=frames[:4], replace=replace)
+    assert len(list(tmp_path.iterdir())) == left + 3
+
+
 def test_the_commands(scene, tmp_path, cli):
     frames = decomposed(scene)[1]
     np.save(tmp_path / "frames.npy", frames)

@@ -65,6 +65,6 @@ def command(
     edited = fi.composite(result, picture, place, opacity=opacity, brightness=brightness)
     source = frames if saved else None
     export = fi.export_frames(
-        result, path, edited, source=source, format=image_format, fps=fps, threads=threads
+        result, path, edited, source=source, format=image_format, fps=fps, replace=True, threads=threads
     )
     print(f"Wrote {export.frames} frames to {export.path}")

@@ -6,9 +6,9 @@ import numpy as np
 
 from fastintrinsic.ops.wavelets import WaveletPyramid
 from fastintrinsic.report.plots.statistics import chosen
-from fastintrinsic.report.sequence_pictures import brightness_columns, light_codes, scene_codes
-from fastintrinsic.sequence.light_levels import illumination_white
+from fastintrinsic.report.sequence_pictures import brightness_columns
 from fastintrinsic.sequence.result import Decomposition
+from fastintrinsic.sequence.tone import light_tone, scene_tone
 from fastintrinsic.sphere.environment import EnvironmentMap
 from fastintrinsic.sphere.measurement import tone_mapped
 
@@ -20,12 +20,12 @@ def _show(ax: Any, codes: np.ndarray) -> None:
 
 def reflectance(result: Decomposition, ax: Any) -> None:
     """The reflectance, encoded like the input."""
-    _show(ax, scene_codes(result, result.reflectance))
+    _show(ax, scene_tone(result).codes(result.reflectance))
 
 
 def illumination(result: Decomposition, ax: Any, frame: Any) -> None:
     """The illumination of a frame, on the tone scale of the whole sequence."""
-    _show(ax, light_codes(result, result.illumination(frame), illumination_white(result)))
+    _show(ax, light_tone(result).codes(result.illumination(frame)))
 
 
 def confidence(result: Decomposition, ax: Any) -> None:
