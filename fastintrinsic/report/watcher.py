@@ -149,7 +149,7 @@ class Watcher:
         """Follow the feed until ``stop``, or with ``once`` until it has no more, and yield lines for a log."""
         if seen := self._accumulator.frames_seen:
             yield f"resuming after {seen} frames"
-        due = time.monotonic() + min(every, _FIRST_REFRESH_SECONDS)
+        due = time.monotonic() + (every if once else min(every, _FIRST_REFRESH_SECONDS))
         with contextlib.closing(self._feed.follow(stop, once=once)) as arrivals:  # type: ignore[type-var]
             for arrival in arrivals:
                 if arrival:

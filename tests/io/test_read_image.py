@@ -145,6 +145,7 @@ def test_tiled_tiff_is_never_misread(rng, tmp_path):
 )
 def test_huge_images_are_read_in_bands(rng, tmp_path, monkeypatch, name):
     monkeypatch.setattr("fastintrinsic.io.formats.openimageio._PIXELS_AT_ONCE", 99)
+    monkeypatch.setattr("fastintrinsic.io.formats.openimageio._CACHED_BYTES", 999)
     dtype = {"f8.tif": "f8", "a.png": "u2", "a.ppm": "u1"}.get(name, "f4")
     path, image = tmp_path / name, (rng.random((769, 21, 3)) * 250).astype(dtype)
     if name.endswith("exr"):

@@ -18,6 +18,7 @@ from fastintrinsic.runtime.errors import InputError
 _TYPES = {"float16": "half", "float32": "float", "float64": "double"}
 _BAND_ROWS = 256  # Whole compression blocks, and enough of them to share among threads.
 _PIXELS_AT_ONCE = 2**23
+_CACHED_BYTES = 2**20
 
 
 def _resize_pools(threads: int, exr_threads: int) -> None:
@@ -64,17 +65,23 @@ def open_reader(path: Path) -> Any:
     return reader
 
 
-def _read_rows(reader: Any, start: int, channels: range, dtype: Any) -> np.ndarray:
-    """All of an image, or a band of it. OpenImageIO holds a second copy of what it reads.
+def _band_height(spec: Any) -> int:
+    """How many rows to read at a time. OpenImageIO holds a second copy of what it reads."""
+    # Bands of 64-bit samples come back as garbage, even `read_image`'s own, and those of planes slowly.
+    if spec.format.size() == 8 or spec.getattribute("planarconfig") == "separate":
+        return spec.height
+    if spec.getattribute("compression") == "none" and not spec.tile_width:
+        return max(1, _CACHED_BYTES // spec.scanline_bytes())  # Copying is all the work.
+    if spec.height * spec.width > _PIXELS_AT_ONCE:
+        return math.lcm(_BAND_ROWS, spec.tile_height or 1)
+    return spec.height
 
-    For a huge image that copy costs too much memory, and for an uncompressed one most of the time.
-    """
-    spec, level = reader.spec(), (reader.current_subimage(), 0)
-    wanted = (channels.start, channels.stop, dtype)
-    banded = spec.height * spec.width > _PIXELS_AT_ONCE or spec.getattribute("compression") == "none"
-    # Bands of 64-bit samples come back as garbage, and so may those that `read_image` makes by itself.
-    rows = math.lcm(_BAND_ROWS, spec.tile_height or 1) if banded and spec.format.size() < 8 else spec.height
-    top, bottom = spec.y + start, spec.y + min(start + rows, spec.height)
+
+def _read_rows(reader: Any, spec: Any, start: int, channels: range) -> np.ndarray:
+    level = reader.current_subimage(), 0
+    # Channels of mixed types have no one native type.
+    wanted = channels.start, channels.stop, OpenImageIO.FLOAT if spec.channelformats else spec.format
+    top, bottom = spec.y + start, spec.y + min(start + _band_height(spec), spec.height)
     if spec.tile_width:
         pixels = reader.read_tiles(*level, spec.x, spec.x + spec.width, top, bottom, 0, 1, *wanted)
     else:
@@ -94,14 +101,12 @@ def read_pixels(reader: Any, channels: range | None = None) -> np.ndarray:
     if spec.deep or spec.depth > 1:
         raise InputError("a deep or volume image cannot be read: flatten it")
     channels = channels or range(spec.nchannels)
-    # Channels of mixed types have no one native type.
-    dtype = OpenImageIO.FLOAT if spec.channelformats else spec.format
-    first = _read_rows(reader, 0, channels, dtype)
+    first = _read_rows(reader, spec, 0, channels)
     pixels = first if len(first) == spec.height else np.empty((spec.height, *first.shape[1:]), first.dtype)
     if pixels is not first:
         pixels[: len(first)] = first
         for start in range(len(first), spec.height, len(first)):
-            pixels[start : start + len(first)] = _read_rows(reader, start, channels, dtype)
+            pixels[start : start + len(first)] = _read_rows(reader, spec, start, channels)
     return pixels[..., 0] if len(channels) == 1 else pixels
 
 
