@@ -20,7 +20,7 @@ def load_cuda() -> Any:
     except ImportError as error:
         raise InputError(
             f"CUDA cannot be used ({str(error).strip().splitlines()[0]}): it needs an NVIDIA GPU and "
-            'pip install "fastintrinsic[cuda]"; or use arrays on the host, with device="cpu"'
+            'the extra "cuda" (pip install ".[cuda]" in a checkout); or use arrays on the host, with device="cpu"'
         ) from error
 
 
