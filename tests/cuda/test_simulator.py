@@ -30,7 +30,7 @@ def test_the_gpu_checks_pass_in_the_simulator():
 @pytest.mark.skipif(importlib.util.find_spec("cupy") is not None, reason="CuPy is installed")
 @pytest.mark.parametrize("function", ["gradient_median", "decompose"])
 def test_asking_for_a_missing_gpu_says_what_to_install(function):
-    with pytest.raises(fi.InputError, match=r"NVIDIA GPU and pip install .fastintrinsic\[cuda\]"):
+    with pytest.raises(fi.InputError, match='NVIDIA GPU and the extra "cuda"'):
         getattr(fi, function)(np.ones((3, 8, 8)), device="cuda")
 
 
