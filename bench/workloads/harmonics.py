@@ -106,7 +106,7 @@ def sh_analyze_upsampled(shape, lmax, dtype):
 
 @workload(
     tiny=_TINY,
-    usual=[*_USUAL, *_cases(((512, 1024), 511), ((2048, 4096), 16))],
+    usual=[*_USUAL, *_cases(((512, 1024), 511), ((1024, 2048), 1023), ((2048, 4096), 16))],
     large=_LARGE,
 )
 def sh_synthesize(shape, lmax, dtype, threads=1):
