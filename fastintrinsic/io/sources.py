@@ -4,8 +4,9 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from io import IOBase
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,8 +83,11 @@ def _runs_of(source: Any, excluded: list[Path], threads: int) -> list[Run]:
         return [runs.array_run(source)]
     if isinstance(source, list | tuple | np.ndarray):
         return list(_listed_runs(source, excluded, threads))
-    if not hasattr(source, "__iter__") and not hasattr(source, "__getitem__"):
-        raise InputError(f"source is {type(source).__name__}: give an array, a path, a glob or an iterable")
+    iterable = hasattr(source, "__iter__") or hasattr(source, "__getitem__")
+    if not iterable or isinstance(source, IOBase | Mapping):  # Lines and keys would pass for paths.
+        raise InputError(
+            f"source is {type(source).__name__}: give an array, a path, a glob or an iterable of frames"
+        )
     return [runs.iterable_run(source)]
 
 

@@ -1,3 +1,4 @@
+import io
 import resource
 from pathlib import Path
 
@@ -171,6 +172,12 @@ def test_a_truncated_stack_is_not_taken_for_a_whole_one(tmp_path, name):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 7 // 10])
     with pytest.raises(fi.InputError, match=name):
         loaded(open_source(path))
+
+
+@pytest.mark.parametrize("source", [io.BytesIO(b"a.png\n"), {"a.png": FRAMES[0]}])
+def test_the_lines_of_a_file_and_the_keys_of_a_mapping_are_not_paths(source):
+    with pytest.raises(fi.InputError, match=type(source).__name__):
+        open_source(source)
 
 
 def test_what_is_no_sequence_is_refused(tmp_path):
