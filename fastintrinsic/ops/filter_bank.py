@@ -15,12 +15,14 @@ from fastintrinsic.ops.arrays import working_dtype
 from fastintrinsic.ops.derivatives import Filter
 from fastintrinsic.ops.filters import separable_filter
 from fastintrinsic.ops.multigrid import Grid
+from fastintrinsic.ops.poisson_rectangle import cosine_matrix
 from fastintrinsic.ops.poisson_weighted import linked_parts
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import thread_count
 
 _BLIND = 1e-4  # Of the bank's largest power, each relative to that of forward differences.
 _FREQUENCIES = 720
+_WIDEST_MATRIX = 64  # Up to here, products with cosine matrices are quicker than FFTs, and use one thread.
 _MAX_ITERATIONS = 2000
 _TOLERANCES = {4: 3e-6, 8: 1e-11}
 
@@ -30,7 +32,8 @@ def _power(bank: Sequence[Filter], along_y: np.ndarray, along_x: np.ndarray) -> 
     power = np.zeros((len(along_y), len(along_x)))
     for taps_y, taps_x in bank:
         gains = [
-            np.polyval(taps, np.exp(1j * angles)) for taps, angles in ((taps_y, along_y), (taps_x, along_x))
+            np.exp(1j * np.outer(angles, range(len(taps)))) @ taps
+            for taps, angles in ((taps_y, along_y), (taps_x, along_x))
         ]
         power += np.outer(*(np.abs(gain) ** 2 for gain in gains))
     return power
@@ -53,47 +56,51 @@ def check_bank(bank: tuple[Filter, ...]) -> None:
         )
 
 
+def _centred(taps: Filter) -> tuple[np.ndarray, ...]:
+    """Each side with an odd length, so that reversing it gives the adjoint."""
+    return tuple(np.array(side + (0.0,) * (1 - len(side) % 2)) for side in taps)
+
+
 class _Problem:
-    """The normal equations of one channel."""
+    """The normal equations of one channel. A response is held at the image's size, with 0 where it does not count."""
 
     def __init__(
         self, responses: list[np.ndarray], bank: Sequence[Filter], mask: np.ndarray, threads: int
     ) -> None:
-        self.threads, self.terms, self.load = threads, [], np.zeros(mask.shape)
-        self.covered = np.zeros(mask.shape, bool)
+        self.filter = functools.partial(separable_filter, boundary="constant", threads=threads)
+        self.terms, self.load, self.covered = [], np.zeros(mask.shape), np.zeros(mask.shape, bool)
+        outside = None if mask.all() else ~mask
         for response, taps in zip(responses, bank, strict=True):
-            if not response.size:
-                continue
-            support = Filter(*((1.0,) * len(side) for side in taps))
-            counts = np.isfinite(response) & (self._filter((~mask).astype(np.float64), support) == 0)
-            self.terms.append((taps, counts))
-            self.load += self._adjoint(np.where(counts, response, 0), taps)
-            self.covered |= self._adjoint(counts, support) > 0
-
-    def _filter(self, image: np.ndarray, taps: Filter) -> np.ndarray:
-        return separable_filter(image, *taps, boundary="valid", threads=self.threads)
-
-    def _adjoint(self, response: np.ndarray, taps: Filter) -> np.ndarray:
-        (rows, columns), top, left = response.shape, len(taps.taps_y) - 1, len(taps.taps_x) - 1
-        padded = np.zeros((rows + 2 * top, columns + 2 * left))
-        padded[top : top + rows, left : left + columns] = response
-        return self._filter(padded, Filter(taps.taps_y[::-1], taps.taps_x[::-1]))
+            (rows, columns), (along_y, along_x) = response.shape, _centred(taps)
+            top, left = len(along_y) // 2, len(along_x) // 2
+            placed = np.full(mask.shape, np.nan)
+            placed[top : top + rows, left : left + columns] = response
+            support = _centred(Filter(*((1.0,) * len(side) for side in taps)))
+            counts = np.isfinite(placed)
+            if outside is not None:
+                counts &= self.filter(outside, *support) == 0
+            self.terms.append((along_y, along_x, counts))
+            self.load += self.filter(np.where(counts, placed, 0), along_y[::-1], along_x[::-1])
+            self.covered |= self.filter(counts, support[0][::-1], support[1][::-1]) > 0
 
     def apply(self, image: np.ndarray) -> np.ndarray:
         product = np.zeros_like(image)
-        for taps, counts in self.terms:
-            response = self._filter(image, taps)
+        for along_y, along_x, counts in self.terms:
+            response = self.filter(image, along_y, along_x)
             response *= counts
-            product += self._adjoint(response, taps)
+            product += self.filter(response, along_y[::-1], along_x[::-1])
         return product
 
 
 def _pseudo_inverse(bank: Sequence[Filter], covered: np.ndarray, threads: int) -> Callable:
-    from scipy import fft
-
     power = _power(bank, *(np.pi * np.arange(size) / size for size in covered.shape))
     if power[0, 0] < 1e-12 * power.max():
         power[0, 0] = np.inf
+    if max(covered.shape) <= _WIDEST_MATRIX:
+        rows, columns = (cosine_matrix(size, power.dtype) for size in covered.shape)
+        return lambda residual: covered * (rows.T @ (rows @ residual @ columns.T / power) @ columns)
+    from scipy import fft
+
     return lambda residual: covered * fft.idctn(fft.dctn(residual, workers=threads) / power, workers=threads)
 
 

@@ -50,7 +50,8 @@ def _tables(width: int, channels: int, last_rows: int, dtype: np.dtype) -> tuple
 
 
 @functools.lru_cache(maxsize=4)
-def _cosine_matrix(width: int, dtype: np.dtype) -> np.ndarray:
+def cosine_matrix(width: int, dtype: np.dtype) -> np.ndarray:
+    """The orthonormal DCT-II."""
     matrix = np.sqrt(2 / width) * np.cos(np.outer(np.arange(width), np.arange(width) + 0.5) * np.pi / width)
     matrix[0] /= np.sqrt(2)
     return matrix.astype(dtype)
@@ -59,7 +60,7 @@ def _cosine_matrix(width: int, dtype: np.dtype) -> np.ndarray:
 def _cosine_transform(rows: np.ndarray, threads: int, *, inverse: bool) -> np.ndarray:
     """The orthonormal transform along the middle axis, which may overwrite ``rows``."""
     if rows.shape[1] <= _WIDEST_MATRIX:
-        matrix = _cosine_matrix(rows.shape[1], rows.dtype)
+        matrix = cosine_matrix(rows.shape[1], rows.dtype)
         return (matrix.T if inverse else matrix) @ rows
     from scipy import fft
 
