@@ -166,13 +166,17 @@ class Floodlights:
         lamps = np.full(len(self.seen), -np.inf)
         lamps[self.seen] = pattern = _centred(self.night - self.day)
         dark, pools = quantile(pattern, 0.15), quantile(pattern, 0.95)
-        levels = cells[:, self.seen].mean(1)
+        levels, sky = cells[:, self.seen].mean(1), quantile(lamps[_TOP_ROW], 0.5)
+        gain = quantile(levels[is_night], 0.5) - quantile(levels[~is_night], 0.75)
+        # Lamps ignore the paint. Fog scales its contrast, and another view takes it away, as a dark sky does.
+        likeness = np.mean(pattern * self.day) / (pattern.std() * self.day.std() + 1e-3)
         return bool(
             pools - dark > math.log(4)
-            and dark + quantile(levels[is_night], 0.5) - quantile(levels[~is_night], 0.75) < _DULL
+            and dark + gain < _DULL
             and self.night.std() > 1.15 * self.day.std()
-            and quantile(lamps[_TOP_ROW], 0.5) < pools - math.log(2)  # A pool along the top is the sky.
-            and np.mean(pattern * self.day) < 0.6 * pattern.std() * self.day.std()  # Fog scales the contrast.
+            and sky < pools - math.log(2)  # A pool along the top is the sky.
+            and likeness < 0.6
+            and (likeness > -0.4 or sky + gain < _DULL)
         )
 
     def shine_on(self, cells: np.ndarray) -> np.ndarray:
