@@ -134,7 +134,7 @@ class Floodlights:
             return
         most = quantile(cells, 0.95)
         self.seen = most > most.max() - _GROUND
-        self.day, self.night = _opposite_patterns(cells[:, self.seen])
+        self.day, self.night = _opposite_patterns(cells[:, self.seen], quantile(cells[:, _TOP_ROW], 0.5, 1))
         is_night = self._is_alike(cells, _ALIKE)
         if 3 <= is_night.sum() <= len(cells) - 2:
             self.day, self.night = (
@@ -168,15 +168,16 @@ class Floodlights:
         dark, pools = quantile(pattern, 0.15), quantile(pattern, 0.95)
         levels, sky = cells[:, self.seen].mean(1), quantile(lamps[_TOP_ROW], 0.5)
         gain = quantile(levels[is_night], 0.5) - quantile(levels[~is_night], 0.75)
+        is_uneven = self.night.std() > 1.15 * self.day.std()
+        is_dull = quantile(levels[is_night], 0.5) < quantile(levels[~is_night], 0.5) - 0.25
         # Lamps ignore the paint. Fog scales its contrast, and another view takes it away, as a dark sky does.
         likeness = np.mean(pattern * self.day) / (pattern.std() * self.day.std() + 1e-3)
         return bool(
             pools - dark > math.log(4)
             and dark + gain < _DULL
-            and self.night.std() > 1.15 * self.day.std()
             and sky < pools - math.log(2)  # A pool along the top is the sky.
             and likeness < 0.6
-            and (likeness > -0.4 or sky + gain < _DULL)
+            and ((is_uneven or is_dull) if sky + gain < _DULL else (is_uneven and likeness > -0.4))
         )
 
     def shine_on(self, cells: np.ndarray) -> np.ndarray:
@@ -184,12 +185,12 @@ class Floodlights:
         return self._is_alike(cells, _ALIKE) if self.are_found else np.zeros(len(cells), bool)
 
 
-def _opposite_patterns(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The most even thumbnail, and the one that is furthest from it beside the distance to its own neighbours."""
-    by_contrast = _centred(cells[np.argsort(cells.std(1), kind="stable")])
+def _opposite_patterns(cells: np.ndarray, skies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An even thumbnail with a bright sky, and the one furthest from it beside the distance to its neighbours."""
+    ranked = _centred(cells[np.argsort(cells.std(1) - skies / 2, kind="stable")])
     even, seeds = (
-        quantile(by_contrast[: 1 + len(cells) // 50], 0.5),
-        by_contrast[:: -1 - len(cells) // _MOST_PAIRED],
+        quantile(ranked[: 1 + len(cells) // 50], 0.5),
+        ranked[:: -1 - len(cells) // _MOST_PAIRED],
     )
     nearby = np.sort((seeds[:, None] - seeds).std(2), 1)[:, 2]
     return even, seeds[np.argmax((seeds - even).var(1) / (nearby + 0.1))]

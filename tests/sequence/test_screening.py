@@ -56,6 +56,12 @@ def test_clear_days_are_no_floodlit_nights(weather, rng):
     assert set(reasons(frames)) == {""}
 
 
+def test_a_tilted_camera_is_no_night(rng):
+    view = np.where(Y < 14, 0.8, PAINT / 4)
+    frames = np.array([view] * 12 + [np.roll(view, 10, axis=0)] * 8) * rng.uniform(0.9, 1.1, (20, 1, 1))
+    assert set(reasons(frames)) == {""}
+
+
 def test_a_studio_keeps_its_side_lights(rng):
     x, y = (X - 32) / 42, (Y - 24) / 42
     angles = np.linspace(-2, 2, 41)[:, None, None]
