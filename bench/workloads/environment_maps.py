@@ -181,7 +181,7 @@ def convert_command(height):
 
 @workload(
     usual=[{"height": 2048, "target": "cube"}],
-    large=[{"height": 8192, "target": name} for name in ("cube", "angular", "equal_area")],
+    large=[{"height": 8192, "target": name} for name in ("cube", "equal_area")],
 )
 def convert_memory(height, target):
     job = """

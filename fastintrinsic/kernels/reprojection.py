@@ -145,12 +145,43 @@ def _deliver_tile(
     return outcome
 
 
+@inline
+def _locate_knots(source: Source, grid: Grid, place: tuple[int, int, int], knots: np.ndarray) -> bool:
+    """Locate the knots of the column of tiles at a panel, top and left, and say whether they may be interpolated."""
+    panel, top, left = place
+    for knot in range(_KNOTS):
+        _lay_out(grid, float(top + knot * TILE_ROWS), float(left), np.inf, knots, knot)
+    carry(grid, panel, source.grid, knots, _KNOTS * TILE_COLUMNS)
+    return _are_smooth(knots)
+
+
+@inline
+def _sample_tile(
+    source: Source, grid: Grid, place: tuple[int, int, int], rate: int, is_located: bool, scratch: Scratch
+) -> bool:
+    """Put the mean of ``rate``² samples a pixel in `samples`, and say whether any found no data."""
+    (panel, top, left), parts, missed = place, rate * rate, np.bool_(False)
+    count = min(TILE_ROWS, grid.rows - top) * TILE_COLUMNS
+    for part in range(parts):
+        # Interpolated points will do unless one of them is beside a seam.
+        if not is_located or find_neighbours(source, scratch, count):
+            _lay_out_tile(grid, top, left, part, rate, scratch.points)
+            carry(grid, panel, source.grid, scratch.points, count)
+            find_neighbours(source, scratch, count)
+        missed |= blend(source, scratch, count)
+        if parts > 1:
+            _accumulate(scratch, count * source.channels, part == 0)
+    if parts > 1:
+        _average(scratch, count, source.channels, parts, missed)
+    return bool(missed)
+
+
 @kernel
 def draw(source: Source, target: Target, rate: int, start: int, stop: int, scratch: Scratch) -> int:
     """Fill bands ``start:stop`` of the target, panel after panel, with the mean of ``rate``² samples a pixel."""
     grid, channels, outcome = target.grid, source.channels, 0
-    points, knots = scratch.points, scratch.points[5:]
-    bands, parts = (grid.rows + BAND - 1) // BAND, rate * rate
+    bands, knots = (grid.rows + BAND - 1) // BAND, scratch.points[5:]
+    may_interpolate = rate == 1 and grid.rows >= _FEWEST_SMOOTH_ROWS
     for band in range(start, stop):
         panel, band_top = band // bands, band % bands * BAND
         band_end = min(band_top + BAND, grid.rows)
@@ -158,26 +189,10 @@ def draw(source: Source, target: Target, rate: int, start: int, stop: int, scrat
             _clear_corners(target, row, channels)
         outside = _outside(grid, min(max(grid.rows // 2, band_top), band_end - 1))  # Of its widest row.
         for left in range(outside, grid.columns - outside, TILE_COLUMNS):
-            smooth = rate == 1 and grid.rows >= _FEWEST_SMOOTH_ROWS
-            if smooth:
-                for knot in range(_KNOTS):
-                    _lay_out(grid, float(band_top + knot * TILE_ROWS), float(left), np.inf, knots, knot)
-                carry(grid, panel, source.grid, knots, _KNOTS * TILE_COLUMNS)
-                smooth = _are_smooth(knots)
+            smooth = may_interpolate and _locate_knots(source, grid, (panel, band_top, left), knots)
             for top in range(band_top, band_end, TILE_ROWS):
-                count, missed = min(TILE_ROWS, grid.rows - top) * TILE_COLUMNS, np.bool_(False)
                 if smooth:
-                    _interpolate(knots, top - band_top, points)
-                for part in range(parts):
-                    # Interpolated points will do unless one of them is beside a seam.
-                    if not smooth or find_neighbours(source, scratch, count):
-                        _lay_out_tile(grid, top, left, part, rate, points)
-                        carry(grid, panel, source.grid, points, count)
-                        find_neighbours(source, scratch, count)
-                    missed |= blend(source, scratch, count)
-                    if parts > 1:
-                        _accumulate(scratch, count * channels, part == 0)
-                if parts > 1:
-                    _average(scratch, count, channels, parts, missed)
+                    _interpolate(knots, top - band_top, scratch.points)
+                missed = _sample_tile(source, grid, (panel, top, left), rate, smooth, scratch)
                 outcome |= _deliver_tile(scratch, channels, target, (panel, top, left), missed)
     return outcome
