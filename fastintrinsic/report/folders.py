@@ -11,6 +11,7 @@ from fastintrinsic.io.sources import FrameSource, open_source
 from fastintrinsic.io.video_writer import WRITABLE_VIDEO_SUFFIXES
 from fastintrinsic.report.outputs import FILES, holds_outputs, write_outputs
 from fastintrinsic.runtime.errors import InputError
+from fastintrinsic.runtime.memory import release_freed_memory
 from fastintrinsic.sequence.decompose import decompose
 from fastintrinsic.sequence.exports import LAYERS, Export, ExportPlan
 from fastintrinsic.sequence.result import Decomposition
@@ -100,9 +101,11 @@ class FolderJob:
             yield self._write(result, self.folder / f"{_WINDOW_PREFIX}{first:06d}-{last:06d}")
 
     def _write(self, result: Decomposition, folder: Path) -> Written:
+        release_freed_memory()
         write_outputs(result, folder)
+        release_freed_memory()
         _, resources = split_options(self.options)
-        threads = resources.memory // (_EXPORT_IMAGES * result.reflectance.nbytes) - 1
-        return Written(
-            result, folder, self.exports.write(result, folder, min(max(threads, 1), resources.threads))
-        )
+        # Between windows, stored frames still hold their share of the memory.
+        fitting = 1 if self.window else resources.memory // (_EXPORT_IMAGES * result.reflectance.nbytes) - 1
+        threads = min(max(fitting, 1), resources.threads)
+        return Written(result, folder, self.exports.write(result, folder, threads))

@@ -24,7 +24,7 @@ def _connect(scheduler: Any) -> contextlib.AbstractContextManager:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError('a scheduler needs Dask: pip install "fastintrinsic[dask]"') from error
+        raise InputError('a scheduler needs the extra "dask": pip install ".[dask]" in a checkout') from error
     try:
         return Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:

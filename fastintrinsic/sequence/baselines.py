@@ -1,6 +1,5 @@
 """The temporal minimum, maximum, mean and median of a sequence: the baselines of Weiss's paper."""
 
-import dataclasses
 import functools
 import logging
 from typing import Any
@@ -21,6 +20,7 @@ from fastintrinsic.sequence.settings import Resources, split_options
 from fastintrinsic.sequence.survey import Survey
 
 _AS_STORED = Domain("linear", None)
+_OPTIONS = {"selection", "strict", "memory", "scratch", "threads", "progress"}
 
 
 def _fold(operation: np.ufunc, frames: np.ndarray, domain: Domain) -> Fields:
@@ -72,7 +72,9 @@ def _fold_in(operation: np.ufunc, fields: Fields, frame: np.ndarray) -> Fields:
 
 def _fold_stream(decoder: Decoder, resources: Resources, operation: np.ufunc) -> Fields:
     """Fold frames as they are decoded, so that none is stored."""
-    budget = Budget(resources, decoder.settings, _reducer(operation), decoder.format, overlapping=True)
+    budget = Budget(
+        resources, decoder.settings, _reducer(operation), decoder.format, decoder.source, overlapping=True
+    )
     budget.check(1)
     survey = Survey()
     fields: Fields = ()
@@ -83,16 +85,13 @@ def _fold_stream(decoder: Decoder, resources: Resources, operation: np.ufunc) ->
                 if not reason:
                     fields = _fold_in(operation, fields, frame)
             advance(len(batch))
+    decoder.check_depths(len(survey))
     _warn_of_skipped(survey)
     return fields
 
 
 def _reduce(source: Any, operation: np.ufunc | None, options: dict[str, Any]) -> np.ndarray:
-    if unknown := options.keys() - {
-        "selection",
-        "strict",
-        *(field.name for field in dataclasses.fields(Resources)),
-    }:
+    if unknown := options.keys() - _OPTIONS:
         raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
     settings, resources = split_options(options)
     frames = open_frames(source, settings, resources)

@@ -21,7 +21,7 @@ from fastintrinsic.runtime.memory import MIB
 from fastintrinsic.runtime.progress import progress_bar
 from fastintrinsic.sequence.alignment import shift_frame
 from fastintrinsic.sequence.budget import Budget
-from fastintrinsic.sequence.decoding import check_mask, summarize
+from fastintrinsic.sequence.decoding import check_settings, summarize
 from fastintrinsic.sequence.estimators import Reducer
 from fastintrinsic.sequence.frame_format import FrameFormat
 from fastintrinsic.sequence.settings import Resources, Settings
@@ -75,7 +75,7 @@ class ClusterStack(Stack):
         format_ = FrameFormat.of(
             Picture(np.broadcast_to(np.zeros((), array.dtype), array.shape[1:])), settings.transfer
         )
-        check_mask(settings, format_)
+        check_settings(settings, format_)
         self.budget = Budget(resources, settings, reducer, format_, decodes=False)
         self.budget.check(len(array))
         self._array = (array if array.ndim == 4 else array[..., None]).astype(format_.dtype)

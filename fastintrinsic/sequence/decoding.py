@@ -16,6 +16,7 @@ from fastintrinsic.io.mapped import in_memory
 from fastintrinsic.io.picture import Picture
 from fastintrinsic.io.sources import FrameRef, FrameSource
 from fastintrinsic.ops.domain import frame_scales
+from fastintrinsic.ops.transfer import full_scale
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.threads import MAX_THREADS, stream_map
 from fastintrinsic.sequence import screening
@@ -23,7 +24,8 @@ from fastintrinsic.sequence.frame_format import FrameFormat, elect_format
 from fastintrinsic.sequence.settings import Settings
 
 _BATCH_BYTES = 2**18
-_LOOKAHEAD = 2  # Batches that wait for a core, so that none idles while the caller stores a frame.
+_MOST_IN_DOUBT = 0.1  # Up to this share, frames of another depth are taken for strays.
+LOOKAHEAD = 2  # Batches that wait for a core, so that none idles while the caller stores a frame.
 
 
 def batch_length(format_: FrameFormat) -> int:
@@ -64,8 +66,13 @@ def conformed(picture: Picture, name: str, format_: FrameFormat, settings: Setti
         raise InputError(f"{name}: {error}") from None
 
 
-def check_mask(settings: Settings, format_: FrameFormat) -> None:
-    """Refuse a mask that does not fit the frames."""
+def check_settings(settings: Settings, format_: FrameFormat) -> None:
+    """Refuse a mask or a floor that does not fit the frames."""
+    if format_.dtype.kind != "f" and settings.model != "additive" and (settings.floor or 0) >= 1:
+        raise InputError(
+            f"floor={settings.floor:g} is above every pixel, since {format_.dtype} frames are scaled to 0..1: "
+            f"divide it by {full_scale(format_.dtype):g}"
+        )
     if settings.mask is not None and settings.mask.shape != format_.shape[:2]:
         raise InputError(
             f"mask has shape {settings.mask.shape}: give it the frames' shape, {format_.shape[:2]}"
@@ -95,7 +102,16 @@ class Decoder:
         if format_ is None and source.array is not None:
             format_ = FrameFormat.of(Picture(source.array[0]), settings.transfer)
         self.format = format_ or self._elect_format()
-        check_mask(settings, self.format)
+        check_settings(settings, self.format)
+
+    def check_depths(self, count: int) -> None:
+        """Refuse to leave out more than a few of ``count`` frames only because their encoding is in doubt."""
+        ours = self.format
+        doubtful = [
+            each for each in self.misfits if each.shape[:2] == ours.shape[:2] and ours.is_unlike(each)
+        ]
+        if len(doubtful) > _MOST_IN_DOUBT * count:
+            raise InputError(f"{len(doubtful)} of {count} frames are {ours.doubt_about(doubtful[0])}")
 
     def _elect_format(self) -> FrameFormat:
         formats: list[FrameFormat] = []
@@ -129,16 +145,14 @@ class Decoder:
             )
         opening = (self._opening.popleft() for _ in range(len(self._opening)))
         references = itertools.chain(opening, self._references)
-        groups, cores = (
-            iter(lambda: list(itertools.islice(references, length)), []),
-            threading.Semaphore(threads),
-        )
+        groups = iter(lambda: list(itertools.islice(references, length)), [])
+        cores = threading.Semaphore(threads)
 
         def decode(group: list[FrameRef]) -> Batch:
             with cores:
                 return self._decode(group)
 
-        return stream_map(decode, groups, 1 if threads == 1 else min(threads + _LOOKAHEAD, MAX_THREADS))
+        return stream_map(decode, groups, 1 if threads == 1 else min(threads + LOOKAHEAD, MAX_THREADS))
 
     def _slice(self, part: slice) -> Batch:
         assert self.source.array is not None and self.source.indices is not None

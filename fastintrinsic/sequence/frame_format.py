@@ -66,6 +66,17 @@ class FrameFormat:
             else dataclasses.replace(self, shape=(*self.shape[:2], channels))
         )
 
+    def is_unlike(self, other: "FrameFormat") -> bool:
+        """Whether the depth and the transfer both differ: without a tag, the transfer was only a guess."""
+        return other.dtype != self.dtype and other.transfer != self.transfer
+
+    def doubt_about(self, other: "FrameFormat") -> str:
+        """Why untagged frames that are `is_unlike` these cannot be used, and the remedy."""
+        return (
+            f"{other.dtype} (read as {other.transfer}) among {self.dtype} frames (read as {self.transfer}): "
+            "give them one depth, or decompose with the transfer option set to the encoding that they share"
+        )
+
     def conform(self, picture: Picture, transfer: Transfer) -> np.ndarray:
         """A frame as ``(H, W, C)`` in this dtype and transfer, or an `InputError` that says how it differs.
 
@@ -83,11 +94,8 @@ class FrameFormat:
             raise InputError(f"it has {own.channels} channels, while the sequence has {self.channels}")
         if (own.dtype, own.transfer) == (self.dtype, self.transfer):
             return frame.astype(self.dtype, copy=False)
-        if own.dtype != self.dtype and own.transfer != self.transfer and picture.transfer is None:
-            raise InputError(
-                f"it is {own.dtype} (read as {own.transfer}) among {self.dtype} frames (read as {self.transfer}): "
-                "to use both depths, say with the transfer option which encoding they share"
-            )
+        if picture.transfer is None and self.is_unlike(own):
+            raise InputError(f"it is {self.doubt_about(own)}")
         linear = to_linear(frame, own.transfer)
         if self.dtype.kind != "f" and not np.all(linear <= 1):
             raise InputError(f"it is {own.dtype} with values that do not fit the sequence's {self.dtype}")

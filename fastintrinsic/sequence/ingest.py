@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from fastintrinsic.io.chunked import ChunkedSource, is_chunked, open_chunked, unlabelled
-from fastintrinsic.io.mapped import mapping_of
 from fastintrinsic.io.sources import FrameSource, open_source
 from fastintrinsic.runtime.jobs import current_client
 from fastintrinsic.runtime.memory import Trimmer, format_size
@@ -46,11 +45,7 @@ class Intake:
         self._decoder, self._windowed = decoder, window is not None
         source, settings = decoder.source, decoder.settings
         in_place = source.array is not None and not settings.align
-        mapped = source.array is not None and mapping_of(source.array) is not None
-        held = source.buffer_bytes if isinstance(source, ChunkedSource) else 0
-        budget = Budget(
-            resources, settings, reducer, decoder.format, mapped, not in_place, self._windowed, held
-        )
+        budget = Budget(resources, settings, reducer, decoder.format, source, not in_place, self._windowed)
         count = min(filter(None, (window, source.count)), default=None) or budget.likely_count
         budget.check(count)
         if resources.scratch is not None:
@@ -160,6 +155,7 @@ def ingest(
         with contextlib.closing(Intake(decoder, resources, reducer)) as intake:
             with progress_bar("Reading", source.count, "frames", resources.progress) as advance:
                 intake.take_all(advance)
+            decoder.check_depths(len(intake.sequence.survey))
             better = _better_format(decoder, len(intake.sequence.survey))
             if better in (None, decoder.format):
                 intake.sequence.survey.check()

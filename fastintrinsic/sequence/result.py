@@ -213,6 +213,7 @@ def _skipping_errors(outcomes: Iterator[Any], *, strict: bool) -> Iterator[Any]:
             raise outcome
         else:
             failure = failure or outcome
+        del outcome  # Before the next one is made.
     if failure and not succeeded:
         raise failure
 

@@ -48,6 +48,8 @@ def scratch_folder(scratch: str | os.PathLike | None) -> Path:
             if os.access(folder, os.W_OK) and _is_on_disk(folder):
                 return folder
         scratch = platformdirs.user_cache_dir("fastintrinsic")
+    if not isinstance(scratch, str | os.PathLike):
+        raise InputError(f"scratch={scratch!r}: give the path of a folder on disk")
     try:
         Path(scratch).mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=Path(scratch)).close()

@@ -66,8 +66,16 @@ def test_mixed_depths_need_a_transfer_that_they_share():
     frames = shadowed(7)
     mixed = [*frames[:5], *(frames[5:].astype(np.uint16) * 257)]
     assert_same(fi.decompose(mixed, transfer="srgb"), fi.decompose(frames))
-    skipped = fi.decompose(mixed).report.skipped
-    assert len(skipped) == 2 and "uint16" in skipped[0][1] and "transfer" in skipped[0][1]
+    for function in (fi.decompose, fi.temporal_mean):
+        with pytest.raises(fi.InputError, match=r"2 of 7 frames are uint16.*transfer"):
+            function(mixed)
+    [(name, reason)] = fi.decompose([*shadowed(12), mixed[-1]]).report.skipped
+    assert name == "frame 12" and "uint16" in reason and "transfer" in reason
+
+
+def test_a_floor_in_codes_is_refused_for_integers():
+    with pytest.raises(fi.InputError, match=r"floor=3 .* divide it by 255"):
+        fi.decompose(shadowed(3), floor=3)
 
 
 def test_a_mask_file_among_the_frames_is_no_frame_and_is_cropped_with_them(tmp_path):

@@ -16,10 +16,11 @@ from hypothesis import strategies as st
 
 import fastintrinsic as fi
 from bench.measure import in_new_process
+from fastintrinsic.cli.app import app
 from fastintrinsic.sequence import scratch
 from fastintrinsic.sequence.scene import Scene
 from fastintrinsic.sequence.tiles import Box, Grid
-from tests.sequences import Counted, assert_same, least_memory, shadowed, shrink_disk
+from tests.sequences import Counted, assert_same, least_memory, shadowed, shrink_disk, write_frames
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it relies on Linux")
 
@@ -187,4 +188,29 @@ def test_peak_resident_memory_stays_within_the_least_budget(tmp_path, source, mo
     monkeypatch.setenv("PYTHONPATH", str(Path(fi.__file__).parents[1]), prepend=os.pathsep)
     warm_up = f"import numpy as np, fastintrinsic as fi; path = {str(path)!r}\n"
     warm_up += "fi.decompose(np.load(path, 'r')[:, :99, :99].copy())"
-    assert in_new_process(warm_up, f"fi.decompose({source}, memory={memory})")[1] <= memory
+    assert in_new_process(warm_up, f"fi.decompose({source}, memory={memory})")[1] <= memory <= 128 * 2**20
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "job",
+    [
+        "fi.decompose(folder, memory=memory, threads=8)",
+        "all(fi.decompose_windows(folder, size=4, memory=memory, threads=8))",
+        "fi.temporal_mean(folder, memory=memory, threads=8)",
+        "app(['decompose', folder, '-o', folder + '-out', '--illumination', f'--memory={memory}'], "
+        "standalone_mode=False)",
+    ],
+    ids=["decompose", "windows", "mean", "command"],
+)
+def test_decoding_threads_and_outputs_fit_the_least_budget(tmp_path, job, monkeypatch):
+    frames = shadowed(8, (90, 160, 3))
+    small, large = (
+        str(write_frames(tmp_path / f"{zoom}", frames.repeat(zoom, 1).repeat(zoom, 2), "jpg"))
+        for zoom in (1, 9)
+    )
+    memory = least_memory(lambda memory: eval(job, {"fi": fi, "app": app, "folder": large, "memory": memory}))
+    monkeypatch.setenv("PYTHONPATH", str(Path(fi.__file__).parents[1]), prepend=os.pathsep)
+    warm_up = "import fastintrinsic as fi; from fastintrinsic.cli.app import app\n"
+    warm_up += f"folder, memory = {small!r}, {memory}; {job}; folder = {large!r}"
+    assert in_new_process(warm_up, job)[1] <= memory
