@@ -114,11 +114,15 @@ def jpeg_folder_script(count, size):
     return Race(_decompose(files[0].parent), [Peer("imageio + NumPy", script, 10, 20)], same_reflectance)
 
 
-@workload(usual=[{"count": 100}], large=[{"count": 500}])
-def jpeg_folder_threads(count):
+@workload(
+    usual=[{"count": 100, "memory": memory} for memory in ("512MiB", "2GiB")],
+    large=[{"count": 500, "memory": "512MiB"}],
+)
+def jpeg_folder_threads(count, memory):
+    """Out of core, where the disk has a say, and in memory."""
     folder = jpeg_files(count, FULL_HD)[0].parent
-    one = Peer("one thread", _decompose(folder, memory="512MiB"), 1.7, 1.9)
-    return Race(_decompose(folder, memory="512MiB", threads=2), [one], same_reflectance)
+    one = Peer("one thread", _decompose(folder, memory=memory), 1.7, 1.9)
+    return Race(_decompose(folder, memory=memory, threads=2), [one], same_reflectance)
 
 
 @workload(usual=[{"count": 48}])

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastintrinsic.io.images import IMAGE_SUFFIXES, errors_named, image_format, read_picture
 from fastintrinsic.io.listing import VIDEO_SUFFIXES, suffix_of
+from fastintrinsic.io.mapped import in_memory, mapping_of
 from fastintrinsic.io.picture import Picture
 from fastintrinsic.ops.arrays import real_array
 from fastintrinsic.runtime.errors import InputError
@@ -54,7 +55,9 @@ def _picture(item: Any, *, copy: bool = False) -> Picture:
 
         return _without_alpha(to_picture(item))
     array = real_array(item, "the frame")
-    return Picture(array.copy() if copy else array)
+    if copy:
+        array = array.copy() if mapping_of(array) is None else in_memory(array)
+    return Picture(array)
 
 
 def is_path(item: Any) -> bool:

@@ -31,9 +31,8 @@ from fastintrinsic.sequence.tiles import Box, Piece, Tile, TileJob
 
 _TASK_BYTES = 64 * MIB  # Dask spends about a millisecond on a task, and each slab has a share in each tile.
 _TASKS_PER_THREAD = 2
-_MOST_PIECES = (
-    5000  # Past this many tasks, Dask's shuffle through the workers' disks is the quicker way to rechunk.
-)
+# Past this many tasks, Dask's shuffle through the workers' disks is the quicker way to rechunk.
+_MOST_PIECES = 5000
 
 
 def _survey_slab(budget: Budget, stride: int, frames: np.ndarray, start: int) -> tuple:
@@ -50,11 +49,12 @@ def _apply_shifts(frames: np.ndarray, shifts: dict[int, Shift], block_info: Any)
     return np.stack([shift_frame(frame, shifts.get(at)) for at, frame in enumerate(frames, start)])
 
 
-def _reduce_tile(job: TileJob, positions: np.ndarray, frames: np.ndarray, tile: Tile) -> list[Piece]:
+def _reduce_tile(job: TileJob, positions: np.ndarray, blocks: list, tile: Tile) -> list[Piece]:
+    frames = np.block(blocks)  # One copy, where Dask's own concatenation makes one for each axis.
     return job(frames if len(positions) == len(frames) else frames[positions], tile)
 
 
-def _call(block: np.ndarray, function: Callable, argument: Any) -> Any:
+def _call(block: list, function: Callable, argument: Any) -> Any:
     return function(block, argument)
 
 
@@ -174,7 +174,7 @@ class ClusterStack(Stack):
             call = functools.partial(_call, argument=tile)
             outcomes.append(
                 da.blockwise(
-                    call, "", frames, "tyxc", shared, None, concatenate=True, meta=np.empty((), object)
+                    call, "", frames, "tyxc", shared, None, concatenate=False, meta=np.empty((), object)
                 )
             )
         for pieces in self._as_completed(outcomes):

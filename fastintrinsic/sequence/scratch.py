@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from fastintrinsic.runtime.errors import InputError
+from fastintrinsic.runtime.memory import format_size
 
 _IN_MEMORY = ("tmpfs", "ramfs")
 _MOST_RESERVED = 2**30
@@ -28,6 +29,9 @@ class ScratchFull(InputError):
     def __init__(self, capacity: int) -> None:
         super().__init__(capacity)
         self.capacity = capacity
+
+    def __str__(self) -> str:
+        return f"the scratch disk is full after {format_size(self.capacity)}: name a larger one, or allow more memory"
 
 
 def _is_on_disk(folder: Path) -> bool:

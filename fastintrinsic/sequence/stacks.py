@@ -15,9 +15,8 @@ Shift = tuple[float, float] | None
 Align = Callable[[np.ndarray], tuple[np.ndarray, Shift]]
 Collect = Callable[[Piece], None]
 
-_MAPPED_TILE_PIXELS = (
-    2**17
-)  # Long runs of each frame, since a page fault maps far more than it was asked for.
+# Long runs of each frame, since a page fault maps far more than it was asked for.
+_MAPPED_TILE_PIXELS = 2**17
 
 
 class Stack(Protocol):

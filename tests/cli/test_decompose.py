@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 import fastintrinsic as fi
 from fastintrinsic.cli.app import app
+from fastintrinsic.io import atomic
 from fastintrinsic.report.outputs import FILES
 from tests.sequences import shadowed, write_frames
 
@@ -80,27 +81,45 @@ def test_inputs_are_never_overwritten(camera):
     assert contents(camera) == before
 
 
-def test_a_full_disk_leaves_the_earlier_outputs_and_one_line(camera, tmp_path, cli):
+def full_after(size):
+    """Arguments of the ``cli`` fixture for a disk that takes no file beyond this size."""
     resource = pytest.importorskip("resource")
+    return {"status": 1, "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))}
+
+
+def test_a_full_disk_leaves_the_earlier_outputs_and_one_line(camera, tmp_path, cli):
     run("decompose", camera, "-o", out := tmp_path / "out")
     before = contents(out)
     limit = (out / "reflectance.png").stat().st_size + 500
-    failed = cli(
-        "decompose",
-        camera,
-        "-o",
-        out,
-        "--stride",
-        2,
-        status=1,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
-    )
+    failed = cli("decompose", camera, "-o", out, "--stride", 2, **full_after(limit))
     assert failed.stderr.startswith("error:") and failed.stderr.count("\n") == 1
     assert contents(out) == before
 
 
+def test_a_full_disk_fails_a_camera_of_a_batch_until_there_is_room(camera, tmp_path, cli):
+    failed = cli("batch", camera, "-o", out := tmp_path / "out", **full_after(4000))
+    assert "failed" in failed.stderr and "Traceback" not in failed.stderr
+    assert [path.name for path in contents(out)] == ["batch.json"]
+    assert "1 done" in run("batch", camera, "-o", out).output
+
+
+def test_a_full_disk_leaves_no_half_written_demo(tmp_path, cli):
+    failed = cli("demo", "-o", tmp_path, **full_after(4000))
+    assert failed.stderr.splitlines()[-1].startswith("error:") and "Traceback" not in failed.stderr
+    assert not contents(tmp_path)
+
+
+def test_frames_past_the_size_limit_are_refused_before_anything_is_written(tmp_path):
+    for index in range(3):
+        (tmp_path / f"{index}.pgm").write_bytes(b"P5 100000 100000 255\n" + bytes(100))
+    with pytest.raises(fi.InputError, match=r"100.?000"):
+        run("decompose", tmp_path, "-o", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
 _STOPPED_WHILE_WRITING = """
-import os, sys
+import os, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
 from fastintrinsic.cli.app import main
 from fastintrinsic.sequence.result import Decomposition
 Decomposition.save = lambda *_: (os.kill(os.getpid(), {}), sum(range(10**6)))
@@ -110,15 +129,22 @@ main()
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no such signals")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
-def test_a_signal_leaves_the_earlier_outputs(camera, tmp_path, name):
-    run("decompose", camera, "-o", out := tmp_path / "out")
-    before, script = contents(out), _STOPPED_WHILE_WRITING.format(int(getattr(signal, name)))
-    stopped = subprocess.run(
-        [sys.executable, "-c", script, "decompose", camera, "-o", out, "--stride", "2"], capture_output=True
+@pytest.mark.parametrize("command", ["decompose", "batch"])
+def test_a_signal_leaves_the_earlier_outputs(camera, tmp_path, command, name):
+    run(command, camera, "-o", top := tmp_path / "out")
+    out, again = (
+        top / camera.name if command == "batch" else top,
+        [command, camera, "-o", top, "--stride", "2"],
     )
+    before = {out / file: (out / file).read_bytes() for file in FILES}
+    script = _STOPPED_WHILE_WRITING.format(int(getattr(signal, name)))
+    stopped = subprocess.run([sys.executable, "-c", script, *again], capture_output=True)
     assert stopped.returncode and b"Traceback" not in stopped.stderr
     assert before.items() <= contents(out).items()
     assert name == "SIGKILL" or sorted(path.name for path in out.iterdir()) == sorted(FILES)
+    atomic._remove_abandoned.cache_clear()  # As in a new process.
+    run(*again)
+    assert report(out)["frames_used"] == 3 and not list(out.glob(".partial*"))
 
 
 def test_a_batch_goes_past_a_bad_camera_and_repeats_only_what_changed(tmp_path):

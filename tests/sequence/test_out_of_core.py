@@ -2,6 +2,7 @@
 
 import errno
 import functools
+import mmap
 import os
 import sys
 import tempfile
@@ -155,6 +156,41 @@ def test_direct_transfers_give_the_same_result_also_if_the_disk_proves_slow(long
     monkeypatch.setattr(scratch, "_SLOW_BYTES_PER_SECOND", 1e15)
     monkeypatch.setattr(scratch, "_SLOW_SECONDS", lag)
     assert_same(fi.decompose(list(long.frames), memory=1.5 * long.least), long.result)
+
+
+@pytest.mark.skipif(not Path("/dev/shm").is_dir(), reason="it needs a tmpfs")
+def test_scratch_works_on_a_tmpfs(long, monkeypatch, spilled):
+    monkeypatch.setattr(scratch, "_SHORTEST_DIRECT_READ", 0)
+    assert_same(fi.decompose(list(long.frames), memory=long.least, scratch="/dev/shm"), long.result)
+    assert spilled
+
+
+@linux_only
+@pytest.mark.parametrize("refusing", ["open", "pwritev"])
+def test_scratch_works_where_direct_transfers_are_refused(long, monkeypatch, spilled, refusing):
+    allowed = getattr(os, refusing)
+
+    def refuse(*arguments, **options):
+        if refusing == "pwritev" or arguments[1] & os.O_DIRECT:
+            raise OSError(errno.EINVAL, "Invalid argument")
+        return allowed(*arguments, **options)
+
+    monkeypatch.setattr(scratch, "_SHORTEST_DIRECT_READ", 0)
+    monkeypatch.setattr(os, refusing, refuse)
+    assert_same(fi.decompose(list(long.frames), memory=long.least), long.result)
+    assert spilled
+
+
+def test_nothing_needs_linux(long, tmp_path, monkeypatch, spilled):
+    monkeypatch.setattr(sys, "platform", "win32")
+    for name in ("O_DIRECT", "pwritev", "preadv", "sched_getaffinity"):
+        monkeypatch.delattr(os, name, raising=False)
+    monkeypatch.delattr(mmap, "MADV_DONTNEED", raising=False)
+    monkeypatch.setattr(scratch, "_SHORTEST_DIRECT_READ", 0)
+    np.save(tmp_path / "frames.npy", long.frames)
+    assert_same(fi.decompose(tmp_path / "frames.npy"), long.result)
+    assert_same(fi.decompose(list(long.frames), memory=long.least), long.result)
+    assert spilled
 
 
 @linux_only
