@@ -169,7 +169,7 @@ class Floodlights:
         levels, sky = cells[:, self.seen].mean(1), quantile(lamps[_TOP_ROW], 0.5)
         gain = quantile(levels[is_night], 0.5) - quantile(levels[~is_night], 0.75)
         is_uneven = self.night.std() > 1.15 * self.day.std()
-        is_dull = quantile(levels[is_night], 0.5) < quantile(levels[~is_night], 0.5) - 0.25
+        is_dull = quantile(levels[is_night], 0.5) < quantile(levels[~is_night], 0.5) - 0.12
         # Lamps ignore the paint. Fog scales its contrast, and another view takes it away, as a dark sky does.
         likeness = np.mean(pattern * self.day) / (pattern.std() * self.day.std() + 1e-3)
         return bool(
