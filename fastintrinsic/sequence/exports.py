@@ -133,7 +133,7 @@ def export_frames(
         raise InputError(f"white={white!r}: give a linear value above 0")
     name = layer if isinstance(layer, str) else "relit"
     given = None if source is None else open_source(source)
-    tone = light_tone(result) if name == "illumination" else scene_tone(result)
+    tone = light_tone(result, white) if name == "illumination" else scene_tone(result)
     tone = tone._replace(white=white or tone.white)
     _refuse_overwriting(path, [result.source, given])
     if name == "deflickered":

@@ -1,5 +1,6 @@
 """How much light falls on each frame as a whole: for tone scales, shadow-free frames and flicker."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -22,17 +23,23 @@ def _thinned(image: np.ndarray, side: int) -> np.ndarray:
     return np.atleast_3d(image[::step, ::step])
 
 
+def _over_channels(operation: np.ufunc, image: np.ndarray) -> np.ndarray:
+    """A reduction plane by plane, which is many times as fast as NumPy's along a short last axis."""
+    return functools.reduce(operation, np.moveaxis(image, 2, 0))
+
+
 def _samples(result: Decomposition, frame: np.ndarray, side: int) -> np.ndarray:
     """The illumination ``(N, 1, C)`` at the pixels of a thinned stored frame that can be trusted to show it."""
     reflectance = _thinned(result.reflectance, side)
     linear = np.broadcast_to(to_linear(frame, result.transfer), reflectance.shape)
-    usable = np.isfinite(linear).all(axis=2) & reflectance.any(axis=2)
+    usable = _over_channels(np.logical_and, np.isfinite(linear))
+    usable &= _over_channels(np.logical_or, reflectance != 0)
     if result.settings.model == "additive":
         return (linear[usable] - reflectance[usable])[:, None]
-    darkest = reflectance.min(axis=2)
+    darkest = _over_channels(np.minimum, reflectance)
     if usable.any():
         usable &= darkest > _DARK * np.median(darkest[usable])
-    unclipped = usable & (linear.max(axis=2) < _CLIPPED)
+    unclipped = usable & (_over_channels(np.maximum, linear) < _CLIPPED)
     if frame.dtype.kind != "f" and 10 * unclipped.sum() > usable.sum():
         usable = unclipped
     return (linear[usable] / reflectance[usable])[:, None]
@@ -80,7 +87,7 @@ def illumination_white(result: Decomposition) -> float:
     for position, preview in report.previews.items():
         light = _samples(result, preview, PREVIEW_SIDE)
         if len(light) and report.used[position]:
-            whites[position] = np.quantile(np.abs(light).max(axis=2), _WHITE_RANK)
+            whites[position] = np.quantile(_over_channels(np.maximum, np.abs(light)), _WHITE_RANK)
     if not any(whites.values()):
         return 1.0
     # One frame full of market tents must not darken all the others.

@@ -38,6 +38,7 @@ def scene_tone(result: Decomposition) -> Tone:
     return Tone(1.0 if 0.1 < white < 1 or white <= 0 else white, transfer)
 
 
-def light_tone(result: Decomposition) -> Tone:
-    """For the illumination of every frame."""
-    return Tone(illumination_white(result), scene_tone(result).transfer, result.settings.model == "additive")
+def light_tone(result: Decomposition, white: float | None = None) -> Tone:
+    """For the illumination of every frame, with ``white`` measured on the sequence unless it is given."""
+    white = white or illumination_white(result)
+    return Tone(white, scene_tone(result).transfer, result.settings.model == "additive")
