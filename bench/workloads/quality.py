@@ -101,18 +101,12 @@ def quality():
     print(f"  |{'-' * 27}|" + f"{'-' * 16}|" * len(sets))
     for name, row in errors.items():
         print(f"  | {name:25} |", *(f"{local:.4f} ({whole:.3f}) |" for local, whole in row.values()))
-    # The town falls short of the goal of 5, for the reason in docs/methods.md; its bar only guards what it has.
-    bars, figures = {"terrain": 5, "town": 1.4}, []
+    figures = []
     for title in sets:
         local, whole = errors["Weiss"][title] / errors["refined"][title]
-        goal = " (the goal is 5)" if title == "town" else ""
+        bar = 2.5 if title.startswith("MIT") else 5
         figures += [
-            Figure(
-                f"{title}: Weiss's local error over refined's{goal}",
-                local,
-                "×",
-                at_least=bars.get(title, 2.5),
-            ),
+            Figure(f"{title}: Weiss's local error over refined's", local, "×", at_least=bar),
             Figure(f"{title}: the same for whole-image error", whole, "×", at_least=1),
         ]
     return figures

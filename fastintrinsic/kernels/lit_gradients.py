@@ -68,14 +68,16 @@ def _share(level: float, full: float) -> float:
 
 
 @kernel
-def weigh_by_light(levels: np.ndarray, sample: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> None:
+def weigh_by_light(levels: np.ndarray, sample: np.ndarray, weights: np.ndarray, out: tuple) -> None:
     """Multiply ``weights`` by the fourth power of each sample's share of its pixel's full light.
 
-    ``shares`` is (sample, pixels), and gets those of the frames in ``sample``, from 0 to 255.
+    ``out`` gets each pixel's full light, and its (sample, pixels) shares in the frames of ``sample``, up to 255.
     """
+    full_light, shares = out
     for pixel in range(0, levels.shape[1], lanes(levels)):
         count = levels.shape[1] - pixel
         full = _full_light(levels, sample, pixel, count)
+        store_first(full_light, pixel, full, count)
         for frame in range(len(levels)):
             share = _share(load_first(levels, (frame, pixel), count), full)
             share *= share

@@ -15,6 +15,8 @@ MODES = 8
 CELL = 6
 """The side, in pixels, of the cells that each have a fit of their own, to their 3×3 neighbourhood."""
 
+_MODE_NOISE = np.float32(0.02)  # Modes that differ by less are as good as equal.
+
 
 @inline
 def _mode_gradient(modes: np.ndarray, axis: int, row: int, column: int) -> float:
@@ -99,3 +101,25 @@ def weighted_misfit(
         for column in range(down.shape[1] if row < len(down) else 0):
             misfit = target[1, row, column] - (image[row + 1, column] - image[row, column])
             down[row, column] = weights[1, row, column] * misfit
+
+
+@kernel
+def add_corrections(modes: np.ndarray, nodes: tuple, image: np.ndarray, rows: tuple) -> None:
+    """Interpolate a grid's corrections at each pixel, mostly from the nodes that are lit as it is.
+
+    ``nodes`` holds their modes, their corrections, and their spacing in pixels.
+    """
+    guides, corrections, spacing = nodes
+    down, across = corrections.shape
+    for row in range(rows[0], rows[1]):
+        top = row // spacing
+        for left in range(across):
+            for column in range(left * spacing, min((left + 1) * spacing, image.shape[1])):
+                own, mass, moment = load_lanes(modes, (row, column, 0), MODES), np.float32(0), np.float32(0)
+                for y in (top, min(top + 1, down - 1)):
+                    for x in (left, min(left + 1, across - 1)):
+                        nearness = (spacing - abs(row - y * spacing)) * (spacing - abs(column - x * spacing))
+                        gap = load_lanes(guides, (y, x, 0), MODES) - own
+                        weight = np.float32(nearness) / (total(gap * gap) + _MODE_NOISE**2)
+                        mass, moment = mass + weight, moment + weight * corrections[y, x]
+                image[row, column] += moment / mass

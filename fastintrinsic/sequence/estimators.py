@@ -117,7 +117,7 @@ METHODS: dict[str, Estimator] = {
     "refined": Estimator(
         reduce=_reduce_refined,
         halo=(0, 1),
-        planes=lambda channels: _MEDIAN.planes(channels) + 4 + LIGHT_FRAMES / 4,
+        planes=lambda channels: _MEDIAN.planes(channels) + 5 + LIGHT_FRAMES / 4,
         scratch_bytes=lambda shape, dtype: _scratch_bytes(shape, dtype) + SCRATCH_BYTES,
         integrate=_integrate_refined,
         integrate_planes=lambda channels: channels + 26,

@@ -41,30 +41,34 @@ def channel_mean(values: np.ndarray) -> np.ndarray:
     return (sum(channels[1:], channels[0]) / len(channels)).astype(np.float32, copy=False)
 
 
-def _reduce_block(block: np.ndarray, domain: Domain, edges: np.ndarray, light: np.ndarray) -> None:
-    """Turn the medians in ``edges[:, 0]`` into lit gradients and their spreads, and fill ``light``."""
+def _reduce_block(
+    block: np.ndarray, domain: Domain, edges: np.ndarray, full: np.ndarray, light: np.ndarray
+) -> None:
+    """Turn the medians in ``edges[:, 0]`` into lit gradients and their spreads, and fill the other two."""
     rows, columns = block.shape[1:3]
     levels, weights = _grey(block, domain)
-    shares = np.empty((light.shape[2], rows * columns), np.uint8)
-    weigh_by_light(levels, spaced_sample(len(levels), LIGHT_FRAMES), weights, shares)
-    light[...] = shares.T.reshape(light.shape)
+    peaks, shares = np.empty(rows * columns, np.float32), np.empty((light.shape[2], rows * columns), np.uint8)
+    weigh_by_light(levels, spaced_sample(len(levels), LIGHT_FRAMES), weights, (peaks, shares))
+    full[...], light[...] = peaks.reshape(full.shape), shares.T.reshape(light.shape)
     for along, step in zip(edges.reshape(2, 2, -1), (1, columns), strict=True):
         lit_gradients(levels, weights, step, along)
 
 
 def lighting_fields(
     tile: np.ndarray, domain: Domain, dx: np.ndarray, dy: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     """Describe the light on a ``(T, rows, columns, C)`` tile, whose median gradients are given, in grey.
 
     Returns:
         ``(rows, columns, 2, 2)``: for the edges to the right and down, the gradient in the frames that light
-        both ends well, and its mean deviation there; NaN where unknown. And ``(rows, columns, frames)``: the
-        share of its full light that each pixel gets in some frames, from 0 to 255. Reflectance cancels in it.
+        both ends well, and its mean deviation there; NaN where unknown. Then ``(rows, columns)``: each pixel's
+        level in full light. And ``(rows, columns, frames)``: the share of that which it gets in some frames, from
+        0 to 255. Reflectance cancels in it.
     """
     frames, (height, width) = spaced_sample(len(tile), _AVERAGED_FRAMES), tile.shape[1:3]
     edges = np.full((2, 2, height, width), np.nan, np.float32)
     edges[0, 0, :, :-1], edges[1, 0, :-1] = channel_mean(dx), channel_mean(dy)
+    full = np.empty((height, width), np.float32)
     light = np.empty((height, width, min(len(frames), LIGHT_FRAMES)), np.uint8)
     pixels = max(_BLOCK_SAMPLES // (len(frames) * math.ceil(tile.shape[3] / 4)), 4)
     down = min(math.isqrt(pixels // 4), height)
@@ -73,6 +77,6 @@ def lighting_fields(
         core = slice(top, top + down), slice(left, left + across)
         padded = slice(top, top + down + 1), slice(left, left + across + 1)
         block = edges[:, :, *padded].copy()
-        _reduce_block(tile[frames, *padded], domain, block, light[padded])
+        _reduce_block(tile[frames, *padded], domain, block, full[padded], light[padded])
         edges[:, :, *core] = block[:, :, :down, :across]
-    return edges.transpose(2, 3, 0, 1), light
+    return edges.transpose(2, 3, 0, 1), full, light

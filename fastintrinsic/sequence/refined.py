@@ -17,6 +17,7 @@ from fastintrinsic.runtime.threads import spread
 from fastintrinsic.sequence.lighting_fields import channel_mean
 from fastintrinsic.sequence.sampling import spaced_sample
 from fastintrinsic.sequence.shading_fit import lighting_modes, unexplained
+from fastintrinsic.sequence.surface_levels import level_surfaces
 
 _SURVEYED_EDGES = 20_000  # Enough for a covariance or a decile.
 _SETTLING_STEPS = 16
@@ -36,6 +37,8 @@ _CREASE = 3.0
 """In the steadiest footage, a lone edge is taken for a crease when it is less than this many spreads."""
 _NOISY = 3.0
 """Noise alone explains spreads of up to this many times the median one."""
+_DOUBTFUL = 0.001
+"""An edge counts half when its spread and its step in paint are both about 3%: this is their product."""
 _TEXTURE_BLUR = np.hanning(11)[1:-1] / 5
 
 
@@ -88,8 +91,9 @@ def _spare_texture(creases: np.ndarray, spreads: np.ndarray, noise: float, threa
 
 def _reflectance_gradients(
     fields: tuple[np.ndarray, ...], spreads: np.ndarray, known: np.ndarray, threads: int
-) -> np.ndarray:
-    dx, dy, _, edges, light = fields
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The gradients of the reflectance, how far to trust each, and the modes of the light."""
+    dx, dy, _, edges, _, light = fields
     gradients = np.where(known, np.moveaxis(edges[..., 0], 2, 0), 0)
     surveyed = np.flatnonzero(known)
     surveyed = surveyed[spaced_sample(len(surveyed), _SURVEYED_EDGES)]
@@ -102,7 +106,11 @@ def _reflectance_gradients(
     np.clip(rest, gradients - _REACH * spreads, gradients + _REACH * spreads, out=rest)
     creases = _creases(rest, spreads, paint, unsteadiness)
     _spare_texture(creases, spreads, float(np.median(spreads.take(surveyed))), threads)
-    return rest - creases
+    rest -= creases
+    del creases, gradients, weights
+    # An edge is in doubt where both light and paint change on it, as where one object hides another.
+    changes = spreads**2 + (rest / light.shape[2]) ** 2  # A few frames can agree by chance.
+    return rest, known / (1 + changes * (rest**2 + paint + _FLAT**2) / _DOUBTFUL**2), modes
 
 
 def _settle(
@@ -149,8 +157,8 @@ def refine(levels: np.ndarray, fields: tuple[np.ndarray, ...], mask: np.ndarray 
     if not known.any():
         return
     spreads[~known] = 0
-    target = _reflectance_gradients(fields, spreads, known, threads)
+    target, weights, modes = _reflectance_gradients(fields, spreads, known, threads)
     grey = channel_mean(levels)
-    # Where the gradients do not fit together, strong and unsteady edges give way. Spread evenly, it would be a halo.
-    weights = known / (1 + (spreads**2 + target**2) / _FLAT**2)
-    levels += (_settle(grey, target, weights, known, mask, threads) - grey)[..., None]
+    image = _settle(grey, target, weights, known, mask, threads)
+    level_surfaces(image, weights, (*fields[4:], modes), threads)
+    levels += (image - grey)[..., None]

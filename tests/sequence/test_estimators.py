@@ -10,7 +10,7 @@ from scipy import ndimage, stats
 
 import fastintrinsic as fi
 from fastintrinsic.kernels.lit_gradients import lit_gradients, weigh_by_light
-from fastintrinsic.kernels.shading import CELL, MODES
+from fastintrinsic.kernels.shading import CELL, MODES, add_corrections
 from fastintrinsic.ops import poisson
 from fastintrinsic.ops.domain import Domain
 from fastintrinsic.ops.transfer import to_linear
@@ -70,8 +70,10 @@ def test_light_is_a_share_of_the_ninth_decile(seed, count, pixels):
     light = np.random.default_rng(seed).uniform(0.05, 1, (count, pixels)).astype(np.float32)
     sample = spaced_sample(count, 32)
     weights, guarded = np.ones_like(light), np.full((len(sample) + 1, pixels), 7, np.uint8)
-    weigh_by_light(np.log(light), sample, weights, guarded[:-1])
-    expected = np.minimum(light / np.sort(light[sample], 0)[-1 - (len(sample) + 2) // 10], 1)
+    full, decile = np.empty(pixels, np.float32), np.sort(light[sample], 0)[-1 - (len(sample) + 2) // 10]
+    weigh_by_light(np.log(light), sample, weights, (full, guarded[:-1]))
+    expected = np.minimum(light / decile, 1)
+    np.testing.assert_allclose(full, np.log(decile), atol=1e-6)
     np.testing.assert_allclose(weights**0.25, expected, atol=0.01)
     np.testing.assert_allclose(guarded[:-1] / 255, expected[sample], atol=0.012)
     assert (guarded[-1] == 7).all()
@@ -105,13 +107,30 @@ def test_shading_that_all_frames_share_is_removed_and_grain_is_kept(hills):
 
 def test_a_webcam_gets_better_and_keeps_the_colour_of_the_median(scene, webcam):
     median, refined = reflectance(webcam, "median"), reflectance(webcam)
-    for score, gain in ((local_error, 1.5), (log_error, 1)):
+    for score, gain in ((local_error, 1.5), (log_error, 1.2)):
         assert (
             score(refined, scene.reflectance, scene.mask)
             < score(median, scene.reflectance, scene.mask) / gain
         )
     ratios = np.log(refined / median)
     assert (ratios - ratios.mean(2, keepdims=True)).std((0, 1)).max() < 1e-5
+
+
+def test_surfaces_that_are_lit_alike_get_their_true_ratio(rng):
+    """A wall hides all that joins two strips of ground, so no edge tells how their paints compare."""
+    truth = np.tile(np.repeat([0.3, 0.5, 0.36], 30), (60, 1))
+    ground, wall = rng.uniform(0.3, 1, 24), rng.uniform(0.1, 0.5, 24)
+    light = np.repeat(np.stack([ground, wall, ground], 1), 30, 1)[:, None]
+    result = reflectance(light * truth * rng.normal(1, 0.01, (24, *truth.shape)))
+    assert result[:, 65:].mean() / result[:, :25].mean() == pytest.approx(1.2, rel=0.003)
+
+
+def test_corrections_stop_where_the_light_changes():
+    modes = np.zeros((7, 11, MODES), np.float32)
+    modes[:, 5:] = 0.5
+    image, right = np.zeros((7, 11), np.float32), modes[..., 0] * 2
+    add_corrections(modes, (modes[::4, ::4].copy(), right[::4, ::4].copy(), 4), image, (0, 7))
+    np.testing.assert_allclose(image, right, atol=1e-3)
 
 
 @pytest.mark.parametrize("scale", [1e-20, 255.0, 1e20])
