@@ -20,7 +20,7 @@ from fastintrinsic.sequence.shading_fit import lighting_modes, unexplained
 from fastintrinsic.sequence.surface_levels import level_surfaces
 
 _SURVEYED_EDGES = 20_000  # Enough for a covariance or a decile.
-_SETTLING_STEPS = 16
+_SETTLING_STEPS = 12
 _ROUNDS = 2  # The second fit knows from the first which edges are paint.
 
 _FLAT = 0.02

@@ -15,8 +15,8 @@ from fastintrinsic.ops.poisson_weighted import linked_parts
 from fastintrinsic.runtime.threads import spread
 from fastintrinsic.sequence.sampling import spaced_sample
 
-_MOST_NODES, _LEAST_SPACING = 6000, 3  # A finer grid costs more and is hardly nearer to the truth.
-_KINDS, _SORTING_ROUNDS = 64, 4
+_MOST_NODES, _LEAST_SPACING = 4000, 5  # A finer grid costs more and is hardly nearer to the truth.
+_KINDS, _SORTING_ROUNDS = 64, 2
 _NO_WEIGHT = 1e-9  # Only carries the correction into holes.
 
 _ALIKE = 0.03
@@ -67,7 +67,13 @@ def _least_squares(
     links = np.tile(np.arange(len(steps)), 2)
     differences = sparse.csc_array((np.repeat([-1.0, 1.0], len(steps)), (links, np.r_[first, second])))[:, 1:]
     weighted = differences.T * weights
-    factors = splu((weighted @ differences).tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0)
+    factors = splu(
+        (weighted @ differences).tocsc(),
+        "MMD_AT_PLUS_A",
+        diag_pivot_thresh=0,
+        panel_size=1,
+        options={"SymmetricMode": True},
+    )
     return np.r_[0, factors.solve(weighted @ steps)]
 
 
