@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 
 from fastintrinsic.io.sources import FrameSource, open_source
 from fastintrinsic.io.video_writer import WRITABLE_VIDEO_SUFFIXES
+from fastintrinsic.ops.arrays import working_dtype
 from fastintrinsic.report.outputs import FILES, holds_outputs, write_outputs
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.memory import release_freed_memory
-from fastintrinsic.sequence.decompose import decompose
-from fastintrinsic.sequence.exports import LAYERS, Export, ExportPlan
+from fastintrinsic.sequence.decompose import decompose_with
+from fastintrinsic.sequence.frame_format import FrameFormat
+from fastintrinsic.sequence.exports import IMAGE_FORMATS, LAYERS, Export, ExportPlan
 from fastintrinsic.sequence.result import Decomposition
 from fastintrinsic.sequence.settings import split_options
 from fastintrinsic.sequence.windows import decompose_windows
 
 _WINDOW_PREFIX = "window_"
-_EXPORT_IMAGES = 5  # The linear images that each thread of an export has in the making.
+_EXPORT_IMAGES = 5  # The linear images that an export has in the making; fewer from 8 bits to 8 bits.
+_ENCODER_BYTES = 80  # For each pixel of an exported video.
 
 
 class Written(NamedTuple):
@@ -93,19 +96,27 @@ class FolderJob:
             tempfile.TemporaryFile(dir=existing).close()  # Before hours of work, not after.
         except OSError as error:
             raise InputError(f"{existing}: {error.strerror}; choose another output folder") from None
+        options = self.options | {"export_bytes": self._export_bytes if self.exports.layers else None}
         if self.window is None:
-            yield self._write(decompose(source, **self.options), self.folder)
+            yield self._write(decompose_with(source, *split_options(options)), self.folder)
             return
-        for result in decompose_windows(source, size=self.window, step=self.step, **self.options):
+        for result in decompose_windows(source, size=self.window, step=self.step, **options):
             first, last = result.report.indices[[0, -1]]
             yield self._write(result, self.folder / f"{_WINDOW_PREFIX}{first:06d}-{last:06d}")
+
+    def _export_bytes(self, frames: FrameFormat) -> int:
+        """What the exports need on one thread."""
+        images = 3.25 if frames.dtype.itemsize == 1 and self.exports.format != "exr" else _EXPORT_IMAGES
+        encoder = _ENCODER_BYTES * (self.exports.format not in IMAGE_FORMATS)
+        return int(frames.pixels * (images * frames.channels * working_dtype(frames.dtype).itemsize + encoder))
 
     def _write(self, result: Decomposition, folder: Path) -> Written:
         release_freed_memory()
         write_outputs(result, folder)
         release_freed_memory()
         _, resources = split_options(self.options)
-        # Between windows, stored frames still hold their share of the memory.
-        fitting = 1 if self.window else resources.memory // (_EXPORT_IMAGES * result.reflectance.nbytes) - 1
+        # Several threads also have frames waiting for them. Between windows, stored frames hold the rest.
+        each = self._export_bytes(FrameFormat(result.reflectance.shape, result.dtype, result.transfer))
+        fitting = 1 if self.window else resources.memory // each - 3
         threads = min(max(fitting, 1), resources.threads)
         return Written(result, folder, self.exports.write(result, folder, threads))

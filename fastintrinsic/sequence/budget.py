@@ -117,7 +117,10 @@ class Budget:
         height, width = self.format.shape[:2]
         solver = poisson.scratch_bytes(height, width, working_dtype(self.format.dtype), irregular=irregular)
         results = self._planes(self.reducer.integrate_planes(self.format.channels))
-        return self._fields + results + max(solver, min(MIB, 64 * self.format.nbytes))
+        integrating = self._fields + results + max(solver, min(MIB, 64 * self.format.nbytes))
+        if export_bytes := self.resources.export_bytes:
+            return max(integrating, self._planes(self.format.channels + 1) + export_bytes(self.format))
+        return integrating
 
     def _lasting(self, count: int, decoders: int) -> int:
         """What is held through every stage."""

@@ -66,7 +66,12 @@ def decompose(
     """
     settings = Settings(method, model, transfer, floor, mask, filters, selection, screen, align, strict)
     resources = Resources.from_options(memory, threads, scratch=scratch, progress=progress, device=device)
-    estimator = choose_estimator(settings, resolve_device(device, source))
+    return decompose_with(source, settings, resources, mask)
+
+
+def decompose_with(source: Any, settings: Settings, resources: Resources, mask: Any = None) -> Decomposition:
+    """`decompose`, with its options validated. ``mask`` is the option as given, for `open_frames`."""
+    estimator = choose_estimator(settings, resolve_device(resources.device, source))
     if on_gpu(source):
         from fastintrinsic.sequence.gpu import ingest_on_gpu
 

@@ -14,6 +14,7 @@ from fastintrinsic.runtime.errors import InputError
 
 MAX_CHANNELS = 64
 _VOTES_TO_WIN, _MOST_VOTES = 3, 7
+_STRIP = 2**17  # Values to convert at a time, so that the temporaries are small.
 
 
 def frame_pixels(data: np.ndarray) -> np.ndarray:
@@ -96,10 +97,16 @@ class FrameFormat:
             return frame.astype(self.dtype, copy=False)
         if picture.transfer is None and self.is_unlike(own):
             raise InputError(f"it is {self.doubt_about(own)}")
-        linear = to_linear(frame, own.transfer)
-        if self.dtype.kind != "f" and not np.all(linear <= 1):
-            raise InputError(f"it is {own.dtype} with values that do not fit the sequence's {self.dtype}")
-        return from_linear(linear, self.transfer, self.dtype)
+        return self._converted(frame, own.transfer)
+
+    def _converted(self, frame: np.ndarray, transfer: Transfer) -> np.ndarray:
+        converted, rows = np.empty(frame.shape, self.dtype), max(1, _STRIP // frame[0].size)
+        for start in range(0, len(frame), rows):
+            linear = to_linear(frame[start : start + rows], transfer)
+            if self.dtype.kind != "f" and not np.all(linear <= 1):
+                raise InputError(f"it is {frame.dtype} with values that do not fit the sequence's {self.dtype}")
+            converted[start : start + rows] = from_linear(linear, self.transfer, self.dtype)
+        return converted
 
 
 def elect_format(formats: Sequence[FrameFormat], *, final: bool) -> FrameFormat | None:

@@ -3,6 +3,7 @@
 import math
 import numbers
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -18,6 +19,7 @@ from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.memory import memory_budget
 from fastintrinsic.runtime.threads import thread_count
 from fastintrinsic.sequence.estimators import METHODS
+from fastintrinsic.sequence.frame_format import FrameFormat
 
 
 def _mask_from_file(path: str | os.PathLike) -> np.ndarray:
@@ -114,6 +116,8 @@ class Resources:
     scratch: str | os.PathLike | None = None
     progress: bool | None = None
     device: str | None = None
+    export_bytes: Callable[[FrameFormat], int] | None = None
+    """The memory that the caller will need beside the result, so that a budget too small for it is refused early."""
 
     @classmethod
     def from_options(

@@ -13,7 +13,7 @@ import fastintrinsic as fi
 from fastintrinsic.cli.app import app
 from fastintrinsic.io import atomic
 from fastintrinsic.report.outputs import FILES
-from tests.sequences import shadowed, write_frames
+from tests.sequences import least_memory, shadowed, write_frames
 
 
 def run(*arguments):
@@ -71,6 +71,14 @@ def test_outputs_are_never_read_as_frames(camera, inside, source):
         ]
         run("decompose", *sources, "-o", camera / inside, "--illumination", "--no-screen")
         assert report(camera / inside)["frames_seen"] == 6
+
+
+def test_a_budget_too_small_for_the_exports_is_refused_before_any_work(tmp_path):
+    camera, out = write_frames(tmp_path / "camera", shadowed(3, (400, 600, 3)), "jpg"), tmp_path / "out"
+    least = least_memory(lambda memory: run("decompose", camera, "-o", out, "--memory", memory))
+    with pytest.raises(fi.InputError, match="too small"):
+        run("decompose", camera, "-o", out, "--memory", least, "--illumination", "--format", "mp4")
+    assert not out.exists()
 
 
 def test_inputs_are_never_overwritten(camera):
