@@ -14,8 +14,8 @@ from fastintrinsic.report.outputs import FILES, holds_outputs, write_outputs
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.memory import release_freed_memory
 from fastintrinsic.sequence.decompose import decompose_with
-from fastintrinsic.sequence.frame_format import FrameFormat
 from fastintrinsic.sequence.exports import IMAGE_FORMATS, LAYERS, Export, ExportPlan
+from fastintrinsic.sequence.frame_format import FrameFormat
 from fastintrinsic.sequence.result import Decomposition
 from fastintrinsic.sequence.settings import split_options
 from fastintrinsic.sequence.windows import decompose_windows
@@ -108,7 +108,9 @@ class FolderJob:
         """What the exports need on one thread."""
         images = 3.25 if frames.dtype.itemsize == 1 and self.exports.format != "exr" else _EXPORT_IMAGES
         encoder = _ENCODER_BYTES * (self.exports.format not in IMAGE_FORMATS)
-        return int(frames.pixels * (images * frames.channels * working_dtype(frames.dtype).itemsize + encoder))
+        return int(
+            frames.pixels * (images * frames.channels * working_dtype(frames.dtype).itemsize + encoder)
+        )
 
     def _write(self, result: Decomposition, folder: Path) -> Written:
         release_freed_memory()

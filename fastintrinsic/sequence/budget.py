@@ -35,6 +35,7 @@ _STILL_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 _CACHED_TILE_BYTES = 8 * MIB  # A tile this small is still in the cache when it is reduced.
 # Smaller tiles waste time on their halo, and the fields of larger ones leave the cache.
 _SMALL_TILE_PIXELS, _LARGE_TILE_PIXELS = 2**14, 2**17
+_CACHE_LINE = 64
 _THREAD_BYTES = MIB  # Less work than this does not pay for another thread.
 _SLOW_TILE_PIXELS = 4096  # Fewer threads are better than smaller tiles, whose reads are short.
 
@@ -172,6 +173,15 @@ class Budget:
         allowed = least + (self.resources.memory - least) // 4
         fitting = (n for n in range(self.resources.threads, 1, -1) if self._needed(1, n) <= allowed)
         return next(fitting, 1)
+
+    @property
+    def batch_frames(self) -> int:
+        """How many frames to read together: more from an array with time last, where each is spread over all of it."""
+        usual, array = batch_length(self.format), self.source and self.source.array
+        if array is None or self.decodes or abs(array.strides[0]) >= abs(array.strides[2]):
+            return usual
+        spare = self._usable(len(array)) - self._integration()
+        return max(usual, min(_CACHE_LINE, spare // (4 * (self.decoding_threads + 1) * self.format.nbytes)))
 
     @property
     def heap_slack(self) -> int:

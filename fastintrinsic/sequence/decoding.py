@@ -135,9 +135,9 @@ class Decoder:
             f"no frame can be read, starting with {failure}" if failure else "the source has no frames"
         )
 
-    def batches(self, threads: int) -> Iterator[Batch]:
-        """Every frame of the source. An array's frames are views."""
-        length, array = batch_length(self.format), self.source.array
+    def batches(self, threads: int, length: int | None = None) -> Iterator[Batch]:
+        """Every frame of the source, ``length`` or a `batch_length` at a time. An array's frames are views."""
+        length, array = length or batch_length(self.format), self.source.array
         if array is not None:
             starts = range(0, len(array), length)
             return stream_map(

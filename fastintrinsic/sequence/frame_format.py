@@ -104,7 +104,9 @@ class FrameFormat:
         for start in range(0, len(frame), rows):
             linear = to_linear(frame[start : start + rows], transfer)
             if self.dtype.kind != "f" and not np.all(linear <= 1):
-                raise InputError(f"it is {frame.dtype} with values that do not fit the sequence's {self.dtype}")
+                raise InputError(
+                    f"it is {frame.dtype} with values that do not fit the sequence's {self.dtype}"
+                )
             converted[start : start + rows] = from_linear(linear, self.transfer, self.dtype)
         return converted
 

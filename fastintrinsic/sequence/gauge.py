@@ -49,16 +49,22 @@ def has_gaps(fields: Fields) -> bool:
     return any(field.size and math.isnan(field.max()) for field in fields[:2])
 
 
+def _part_means(values: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The means of the known ``(frames, pixels, C)`` values over the runs of pixels that begin at ``starts``."""
+    if (known := values == values).all():
+        counts = np.diff(np.append(starts, values.shape[1]))[:, None]
+    else:
+        values, counts = np.where(known, values, 0), np.add.reduceat(known, starts, axis=1, dtype=np.int64)
+    with np.errstate(invalid="ignore"):
+        return (np.add.reduceat(values, starts, axis=1, dtype=np.float64) / counts).astype(values.dtype)
+
+
 def _median(offsets: np.ndarray) -> np.ndarray:
     """The median of the known values along the first axis; NaN where there are none."""
-    ordered, known = (
-        np.sort(offsets.reshape(len(offsets), -1), axis=0),
-        (offsets == offsets).sum(axis=0).ravel(),
-    )
-    columns = np.arange(len(known))
-    return ((ordered[(known - 1) // 2, columns] + ordered[known // 2, columns]) / 2).reshape(
-        offsets.shape[1:]
-    )
+    ordered = np.sort(offsets.reshape(len(offsets), -1), axis=0)
+    known, columns = (ordered == ordered).sum(axis=0), np.arange(ordered.shape[1])
+    middles = (ordered[(known - 1) // 2, columns] + ordered[known // 2, columns]) / 2
+    return middles.reshape(offsets.shape[1:])
 
 
 class Gauge:
@@ -91,15 +97,10 @@ class Gauge:
         reflectance, step, offsets = levels[where][order], max(1, _STRIP // samples[0].size), []
         for start in range(0, len(samples), step):
             light = domain.levels(samples[start : start + step].take(order, axis=1)) - reflectance
-            known = light == light
-            sums = np.add.reduceat(np.where(known, light, 0), starts, axis=1, dtype=np.float64)
-            with np.errstate(invalid="ignore"):
-                offsets.append(
-                    (sums / np.add.reduceat(known, starts, axis=1, dtype=np.int64)).astype(levels.dtype)
-                )
+            offsets.append(_part_means(light, starts))
         found = _median(np.concatenate(offsets))
         if labels is None:
-            return np.nan_to_num(found)
+            return np.where(found == found, found, 0)
         areas = np.bincount(labels.ravel())
         constants = np.full((len(areas), levels.shape[2]), np.nan, levels.dtype)
         constants[present] = found

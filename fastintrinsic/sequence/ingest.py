@@ -73,7 +73,7 @@ class Intake:
         """The source's frames, for `take`."""
         budget = self.sequence.budget
         trim = Trimmer(budget.heap_slack) if budget.decodes else lambda: None
-        for batch in self._decoder.batches(budget.decoding_threads):
+        for batch in self._decoder.batches(budget.decoding_threads, budget.batch_frames):
             yield batch
             trim()
 

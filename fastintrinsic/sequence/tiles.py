@@ -118,9 +118,11 @@ class Probe(NamedTuple):
     def pick(self, frames: np.ndarray, tile: Tile) -> np.ndarray:
         """The ``(frames, pixels, C)`` values in a tile's core, from the frames of ``tile.padded``."""
         pixels = self.among(tile.core)
-        return frames[
-            self.frames[:, None], self.rows[pixels] - tile.padded.top, self.columns[pixels] - tile.padded.left
-        ]
+        rows, columns = self.rows[pixels] - tile.padded.top, self.columns[pixels] - tile.padded.left
+        if not frames.flags.c_contiguous:
+            return frames[self.frames[:, None], rows, columns]
+        places = self.frames[:, None] * tile.padded.pixels + (rows * frames.shape[2] + columns)
+        return frames.reshape(-1, frames.shape[3]).take(places, axis=0)  # Several times as fast.
 
 
 class Piece(NamedTuple):
