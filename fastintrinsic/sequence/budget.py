@@ -58,7 +58,7 @@ class Budget:
     @cached_property
     def _mapped_bytes(self) -> int:
         """What each thread keeps resident of a memory-mapped source."""
-        array = self.source and self.source.array
+        array = self.source.array if self.source else None
         return mapped.RESIDENT_BYTES if array is not None and mapped.mapping_of(array) is not None else 0
 
     @cached_property
@@ -177,7 +177,7 @@ class Budget:
     @property
     def batch_frames(self) -> int:
         """How many frames to read together: more from an array with time last, where each is spread over all of it."""
-        usual, array = batch_length(self.format), self.source and self.source.array
+        usual, array = batch_length(self.format), self.source.array if self.source else None
         if array is None or self.decodes or abs(array.strides[0]) >= abs(array.strides[2]):
             return usual
         spare = self._usable(len(array)) - self._integration()
