@@ -100,7 +100,8 @@ class ClusterStack(Stack):
 
     def _as_completed(self, outcomes: Any) -> Iterator[Any]:
         """The blocks of some Dask arrays, which hold any objects, in the order of finishing."""
-        return (future.result() for future in as_completed(futures_of(self._client.persist(outcomes))))
+        for finished in as_completed(futures_of(self._client.persist(outcomes))).batches():
+            yield from self._client.gather(finished)
 
     def _map_slabs(self, function: Callable[[np.ndarray, int], Any]) -> Iterator[Any]:
         """``function(frames, first position)`` of each slab."""
