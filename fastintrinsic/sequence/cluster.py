@@ -98,9 +98,17 @@ class ClusterStack(Stack):
             return self._array
         return self._array.rechunk((length, -1, -1, -1), method=self._method)
 
+    def _submit(self, arrays: Any) -> list[Any]:
+        """The futures of the blocks of some Dask arrays.
+
+        Fusion would give the source's tasks another meaning under the same key in each pass, while the scheduler
+        may still remember the last one's.
+        """
+        return futures_of(self._client.persist(arrays, optimize_graph=False))
+
     def _as_completed(self, outcomes: Any) -> Iterator[Any]:
         """The blocks of some Dask arrays, which hold any objects, in the order of finishing."""
-        for finished in as_completed(futures_of(self._client.persist(outcomes))).batches():
+        for finished in as_completed(self._submit(outcomes)).batches():
             yield from self._client.gather(finished)
 
     def _map_slabs(self, function: Callable[[np.ndarray, int], Any]) -> Iterator[Any]:
@@ -134,8 +142,8 @@ class ClusterStack(Stack):
         """See `Stack`. One frame can cost a pass over every chunk, so they are gathered in one, on the workers."""
         positions = np.unique(positions)
         length = max(1, self._task_bytes // self.budget.format.nbytes)
-        gathered = self._client.persist(self._array[positions].rechunk((length, -1, -1, -1), method="tasks"))
-        futures = sorted(futures_of(gathered), key=lambda future: future.key)
+        gathered = self._array[positions].rechunk((length, -1, -1, -1), method="tasks")
+        futures = sorted(self._submit(gathered), key=lambda future: future.key)
         self._expected = {
             at: (futures[row // length], row % length) for row, at in enumerate(positions.tolist())
         }
@@ -144,7 +152,7 @@ class ClusterStack(Stack):
     def frame(self, position: int) -> np.ndarray:
         """See `Stack`."""
         if position not in self._expected:
-            return self._client.compute(self._array[position]).result()
+            return self._client.compute(self._array[position], optimize_graph=False).result()
         future, row = self._expected[position]
         return self._fetch(future)[row]
 

@@ -61,7 +61,7 @@ def test_any_chunking_gives_the_same_result_here_and_on_a_cluster(client, kind):
     np.testing.assert_array_equal(*(list(each.report.previews.values()) for each in (result, expected)))
 
 
-def test_options_work_on_a_cluster_through_its_shuffle(on_cluster, monkeypatch):
+def test_options_work_on_a_cluster_through_its_shuffle(on_cluster, monkeypatch, caplog):
     monkeypatch.setattr(cluster.ClusterStack, "_method", "p2p")
     frames = np.stack(list(Scene((70, 90), 14, shake=1.5)))
     options = {
@@ -73,6 +73,9 @@ def test_options_work_on_a_cluster_through_its_shuffle(on_cluster, monkeypatch):
         fi.decompose(da.from_array(frames, (3, 40, -1, -1)), **options), fi.decompose(frames, **options)
     )
     np.testing.assert_array_equal(fi.temporal_median(da.from_array(frames, 40)), np.median(frames, axis=0))
+    assert (
+        "different `run_spec`" not in caplog.text
+    )  # The scheduler's warning that it may lose track of a task.
 
 
 def test_batch_and_jobs_run_on_a_scheduler(client, tmp_path):
