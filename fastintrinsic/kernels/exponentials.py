@@ -1,20 +1,18 @@
-"""The exponential and the logarithm of float64 vectors, to a few roundings."""
+"""The exponential of float64 vectors, and the logarithm of float32 ones too, to a few roundings."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from fastintrinsic.kernels.vectors import convert, floor, maximum, minimum, reinterpret, splat
+from fastintrinsic.kernels.vectors import bit_width, convert, floor, maximum, minimum, reinterpret, splat
 from fastintrinsic.runtime.jit import inline
 
 _LN2 = math.log(2)
 _LN2_HIGH = float(np.float32(_LN2))  # Its multiples are exact.
 _LN2_LOW = -1.904654299957768e-09  # ln 2 less the above.
 _MANTISSA_BITS, _BIAS = 52, 1023
-_ROOT_HALF_BITS = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, 0, -1))
-_ATANH_SERIES = tuple(2 / power for power in range(21, 0, -2))
 
 
 @inline
@@ -50,13 +48,26 @@ def expm1(x: Any) -> Any:
 
 
 @inline
+def log_like(x: Any, unsigned: Any) -> Any:
+    """`log` for floats as wide as the items of ``unsigned``: the exponent, and the series of 2 atanh for the rest."""
+    fraction_bits, terms = (23, 4) if bit_width(x) == 32 else (_MANTISSA_BITS, 11)
+    raw = reinterpret(x, unsigned)
+    # Counting from the bits of √½ centres the mantissa on 1. The bias keeps the count positive.
+    bias = reinterpret(splat(1, x), unsigned)
+    exponent = (raw - reinterpret(splat(0.5**0.5, x), unsigned) + bias) >> fraction_bits
+    mantissa = reinterpret(raw - (exponent << fraction_bits) + bias, x)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    square = ratio * ratio
+    series = splat(2 / (2 * terms - 1), x)
+    for term in range(terms - 2, -1, -1):
+        series = series * square + 2 / (2 * term + 1)
+    return convert(convert(exponent - (bias >> fraction_bits), np.int32), x) * _LN2 + ratio * series
+
+
+@inline
 def log(x: Any) -> Any:
     """The logarithm of positive, normal numbers."""
-    bits = reinterpret(x, np.int64)
-    octaves = (bits - _ROOT_HALF_BITS) >> _MANTISSA_BITS
-    near_one = reinterpret(bits - (octaves << _MANTISSA_BITS), np.float64)
-    ratio = (near_one - 1) / (near_one + 1)
-    return convert(octaves, np.float64) * _LN2 + ratio * _polynomial(ratio * ratio, _ATANH_SERIES)
+    return log_like(x, np.uint64)
 
 
 @inline

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numba import from_dtype, types
 
+from fastintrinsic.kernels.exponentials import log_like
 from fastintrinsic.kernels.selection import (
     BATCH,
     buffer_types,
@@ -21,39 +22,22 @@ from fastintrinsic.kernels.selection import (
     slice_batch,
     store_keys,
 )
+from fastintrinsic.kernels.selection_vectors import from_keys, to_keys
+from fastintrinsic.kernels.vector_blocks import load_some
 from fastintrinsic.kernels.vectors import (
+    bit_width,
     convert,
     gather,
     lanes,
     load,
-    load_lanes,
     maximum,
     prefetch,
-    reinterpret,
     select,
     splat,
     store,
     store_first,
 )
-from fastintrinsic.kernels.vectors_select import bit_width, from_keys, load_first_lanes, to_keys
 from fastintrinsic.runtime.jit import inline, kernel
-
-
-@inline
-def _log(values: Any, keys: np.ndarray) -> Any:
-    """The logarithm of positive normal numbers: the exponent, and the series of 2 atanh for the rest."""
-    fraction_bits, terms = (23, 4) if bit_width(values) == 32 else (52, 10)
-    raw = reinterpret(values, keys)
-    # Counting from the bits of √½ centres the mantissa on 1. The bias keeps the count positive.
-    bias = reinterpret(splat(1, values), keys)
-    exponent = (raw - reinterpret(splat(0.5**0.5, values), keys) + bias) >> fraction_bits
-    mantissa = reinterpret(raw - (exponent << fraction_bits) + bias, values)
-    ratio = (mantissa - 1) / (mantissa + 1)
-    square = ratio * ratio
-    series = splat(2 / (2 * terms - 1), values)
-    for term in range(terms - 2, -1, -1):
-        series = series * square + 2 / (2 * term + 1)
-    return convert(convert(exponent - (bias >> fraction_bits), np.int32), values) * np.log(2) + ratio * series
 
 
 @inline
@@ -71,7 +55,7 @@ def _levels(stored: Any, table: np.ndarray | None, curve: tuple, model: Any, key
     if knee:
         gain = select(values <= knee, 1, gain)
         values = select(values <= knee, values * toe_slope, values * (1 - offset) + offset)
-    return _log(values, keys) * gain + missing
+    return log_like(values, keys) * gain + missing
 
 
 @inline
@@ -112,12 +96,8 @@ def _median_gradients(
                 for time in range(first, first + rows):
                     frame = frames[time]
                     for column in range(0, reach, step):
-                        at = frame, below, left + column
                         prefetch(tile, (frame, below + 1, left + column))
-                        if column + step <= length - left:
-                            stored = load_lanes(tile, at, step)
-                        else:
-                            stored = load_first_lanes(tile, at, step, reach - column)
+                        stored = load_some(tile, (frame, below, left + column), length - left - column, model)
                         under = _levels(stored, table, curve, model, keys)
                         if column < span:
                             here = load(levels, (time, column))

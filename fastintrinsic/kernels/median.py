@@ -19,32 +19,33 @@ from fastintrinsic.kernels.selection import (
     slice_batch,
     store_keys,
 )
-from fastintrinsic.kernels.vectors import (
-    convert,
-    lanes,
-    load,
-    load_first,
-    load_lanes,
-    prefetch,
-    reinterpret,
-    select,
-    store,
-    store_first,
-    total,
-)
-from fastintrinsic.kernels.vectors_select import (
+from fastintrinsic.kernels.selection_vectors import (
     count_lanes,
     from_keys,
     load_group,
     store_chosen,
     transpose_lanes,
 )
+from fastintrinsic.kernels.vector_blocks import load_some
+from fastintrinsic.kernels.vectors import (
+    convert,
+    lanes,
+    load,
+    load_lanes,
+    prefetch,
+    reinterpret,
+    select,
+    splat,
+    store,
+    store_first,
+    total,
+)
 from fastintrinsic.runtime.jit import inline, kernel
 
 
 @inline
 def _load_up_to(lines: np.ndarray, index: tuple, count: int) -> Any:
-    return load(lines, index) if count >= lanes(lines) else load_first(lines, index, count)
+    return load_some(lines, index, count, splat(0, lines))
 
 
 @inline

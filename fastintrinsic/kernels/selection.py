@@ -21,7 +21,16 @@ from typing import Any
 import numpy as np
 from numba import types
 
+from fastintrinsic.kernels.selection_vectors import (
+    count_bits,
+    load_group,
+    sort_rows,
+    sum_bytes,
+    to_keys,
+    transpose_bits,
+)
 from fastintrinsic.kernels.vectors import (
+    bit_width,
     convert,
     lanes,
     load,
@@ -34,15 +43,6 @@ from fastintrinsic.kernels.vectors import (
     splat,
     store,
     total,
-)
-from fastintrinsic.kernels.vectors_select import (
-    bit_width,
-    count_bits,
-    load_group,
-    sort_rows,
-    sum_bytes,
-    to_keys,
-    transpose_bits,
 )
 from fastintrinsic.runtime.jit import inline, subkernel
 

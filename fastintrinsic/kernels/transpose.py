@@ -5,33 +5,30 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from fastintrinsic.kernels.vectors import VECTOR_BYTES, Emitter, Vector, primitive
+from fastintrinsic.kernels.vectors import Emitter, native, primitive
 
 _INSIDE_BYTES = 16  # Shuffles that stay within this many bytes are the cheapest on every machine.
 
 
-def _row_pointers(e: Emitter, position: int, vector: Vector) -> list[Any]:
-    """The addresses of the rows that the ``(array, start, rows)`` argument at ``position`` describes."""
+def _rows(e: Emitter, position: int, count: int) -> list[Emitter]:
+    """The rows that the ``(array, start, rows)`` argument at ``position`` describes."""
     array_type, start_type, rows_type = e.types[position]
     array, start, rows = cgutils.unpack_tuple(e.builder, e.values[position])
     start = e.context.cast(e.builder, start, start_type, types.intp)
 
-    def address(kind: Any, base: Any, index: Any, count: int) -> Any:
-        return Emitter(e.context, e.builder, types.none(kind, types.intp), [base, index]).address(count)
-
-    pointers = []
-    for row in map(start.type, range(vector.lanes)):
+    places = []
+    for row in map(start.type, range(count)):
         if isinstance(rows_type, types.Array):
-            offset = e.builder.load(address(rows_type, rows, row, 1))
+            offset = e.builder.load(e.at(rows_type, rows, types.intp, row).address(1))
         else:
             offset = e.builder.mul(e.context.cast(e.builder, rows, rows_type, types.intp), row)
-        pointer = address(array_type, array, e.builder.add(start, offset), vector.lanes)
-        pointers.append(e.builder.bitcast(pointer, vector.llvm.as_pointer()))
-    return pointers
+        places.append(e.at(array_type, array, types.intp, e.builder.add(start, offset)))
+    return places
 
 
-def _transposed(e: Emitter, rows: list[Any], inside: int) -> list[Any]:
-    """Transpose each small square of ``inside`` lanes by interleaving, then the grid of those squares."""
+def transposed(e: Emitter, rows: list[Any], bits: int) -> list[Any]:
+    """Transpose each small square of items of so many bits by interleaving, then the grid of those squares."""
+    inside = _INSIDE_BYTES * 8 // bits
     count = len(rows)
     for size, unit in (inside, 1), (count, inside):
         # Interleaving row k with row k + n/2, log2(n) times over, transposes n rows.
@@ -57,13 +54,11 @@ def transpose(source: Any, target: Any) -> Any:
     The array is flat. ``rows`` is either the distance between rows or an array of each row's offset from
     ``start``.
     """
-    dtype = source[0].dtype
-    vector = Vector(dtype, VECTOR_BYTES * 8 // dtype.bitwidth)
+    vector = native(source[0].dtype)
 
     def emit(e: Emitter) -> None:
-        rows = [e.builder.load(pointer, align=1) for pointer in _row_pointers(e, 0, vector)]
-        columns = _transposed(e, rows, _INSIDE_BYTES * 8 // dtype.bitwidth)
-        for column, pointer in zip(columns, _row_pointers(e, 1, vector), strict=True):
-            e.builder.store(column, pointer, align=1)
+        columns = transposed(e, [row.load(vector) for row in _rows(e, 0, vector.lanes)], vector.bits)
+        for column, place in zip(columns, _rows(e, 1, vector.lanes), strict=True):
+            place.store(column)
 
     return types.none, emit

@@ -6,64 +6,49 @@ their latency, and its loads and stores take the number of items left, so a row 
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 
-from fastintrinsic.kernels.vectors import VECTOR_BYTES, Emitter, Vector, lanes, prefetch, primitive
+from fastintrinsic.kernels.vectors import Emitter, Vector, lanes, native, prefetch, primitive
 from fastintrinsic.runtime.jit import inline
 
 _REGISTERS = 4
-_INT32 = ir.IntType(32)
 
 
-def _block(array: Any) -> Vector:
-    return Vector(array.dtype, _REGISTERS * VECTOR_BYTES * 8 // array.dtype.bitwidth)
-
-
-def _whole_or_cut(e: Emitter, vector: Vector, position: int) -> tuple[Any, Any]:
-    """A branch on whether the count at ``position`` covers the vector, and the mask of the lanes it covers."""
+def _whole_or_cut(e: Emitter, vector: Vector, position: int) -> Any:
+    """A branch on whether the count at ``position`` covers the vector."""
     count = e.scalar(position, types.intp)
-    numbers = ir.VectorType(_INT32, vector.lanes)(list(range(vector.lanes)))
-    mask = e.builder.icmp_signed("<", numbers, e.splat(e.builder.trunc(count, _INT32), vector.lanes))
-    return e.builder.if_else(e.builder.icmp_signed(">=", count, count.type(vector.lanes)), likely=True), mask
+    return e.builder.if_else(e.builder.icmp_signed(">=", count, count.type(vector.lanes)), likely=True)
 
 
-def _load(vector: Vector) -> Any:
-    def emit(e: Emitter) -> Any:
-        branch, mask = _whole_or_cut(e, vector, 2)
-        loads = []
-        with branch as (whole, cut):
-            with whole:
-                address = e.builder.bitcast(e.address(vector.lanes), vector.llvm.as_pointer())
-                loads.append((e.builder.load(address, align=1), e.builder.block))
-            with cut:
-                arguments = e.address(1), _INT32(1), mask, vector.llvm(None)
-                loaded = e.call(f"llvm.masked.load.{vector.suffix}.p0", vector.llvm, *arguments)
-                loads.append((loaded, e.builder.block))
-        result = e.builder.phi(vector.llvm)
-        for loaded, block in loads:
-            result.add_incoming(loaded, block)
-        return result
-
-    return vector, emit
+def _load_some(e: Emitter) -> Any:
+    loads = []
+    with _whole_or_cut(e, e.result, 2) as (whole, cut):
+        with whole:
+            loads.append((e.load(e.result), e.builder.block))
+        with cut:
+            loads.append((e.load_first(e.result), e.builder.block))
+    result = e.builder.phi(e.result.llvm)
+    for loaded, block in loads:
+        result.add_incoming(loaded, block)
+    return result
 
 
 @primitive
 def zero_block(array: Any) -> Any:
     """A block of zeros of the array's dtype."""
-    return _block(array), lambda e: e.result.llvm(None)
+    return native(array.dtype, _REGISTERS), lambda e: e.result.llvm(None)
 
 
 @primitive
 def load_block(array: Any, index: Any, count: Any) -> Any:
     """A block from ``array[index]`` on, of which at most ``count`` items are read. The other lanes are 0."""
-    return _load(_block(array))
+    return native(array.dtype, _REGISTERS), _load_some
 
 
 @primitive
 def load_some(array: Any, index: Any, count: Any, model: Any) -> Any:
     """Like `load_block`, with as many lanes as the vector ``model``."""
-    return _load(Vector(array.dtype, model.lanes))
+    return Vector(array.dtype, model.lanes), _load_some
 
 
 @primitive
@@ -71,14 +56,11 @@ def store_some(array: Any, index: Any, vector: Any, count: Any) -> Any:
     """Write at most ``count`` lanes of any vector from ``array[index]`` on."""
 
     def emit(e: Emitter) -> None:
-        branch, mask = _whole_or_cut(e, vector, 3)
-        with branch as (whole, cut):
+        with _whole_or_cut(e, vector, 3) as (whole, cut):
             with whole:
-                address = e.builder.bitcast(e.address(vector.lanes), vector.llvm.as_pointer())
-                e.builder.store(e.values[2], address, align=1)
+                e.store(e.values[2])
             with cut:
-                arguments = e.values[2], e.address(1), _INT32(1), mask
-                e.call(f"llvm.masked.store.{vector.suffix}.p0", ir.VoidType(), *arguments)
+                e.store_first()
 
     return types.none, emit
 
@@ -113,7 +95,7 @@ def load_pixel_pairs(array: Any, index: Any, channels: Any, model: Any) -> Any:
     whole, part = Vector(array.dtype, step * model.lanes), Vector(array.dtype, model.lanes)
 
     def emit(e: Emitter) -> Any:
-        loaded = e.builder.load(e.builder.bitcast(e.address(whole.lanes), whole.llvm.as_pointer()), align=1)
+        loaded = e.load(whole)
         return e.pack([e.shuffle(loaded, loaded, range(n, whole.lanes, step)) for n in range(step)])
 
     return types.UniTuple(part, step), emit

@@ -98,6 +98,36 @@ class Emitter:
                     context.call_conv.return_user_exc(builder, IndexError, ("vector access out of bounds",))
         return cgutils.get_item_pointer(context, builder, kind, array, index)
 
+    def load(self, vector: Vector) -> Any:
+        return self.builder.load(
+            self.builder.bitcast(self.address(vector.lanes), vector.llvm.as_pointer()), align=1
+        )
+
+    def store(self, value: Any) -> None:
+        self.builder.store(
+            value, self.builder.bitcast(self.address(value.type.count), value.type.as_pointer()), align=1
+        )
+
+    def _first_lanes(self, vector: Vector, position: int) -> Any:
+        numbers = ir.VectorType(_INT32, vector.lanes)(list(range(vector.lanes)))
+        return self.builder.icmp_signed(
+            "<", numbers, self.splat(self.scalar(position, types.int32), vector.lanes)
+        )
+
+    def load_first(self, vector: Vector) -> Any:
+        """Read the ``(array, index, count)`` of the call."""
+        arguments = self.address(1), _INT32(1), self._first_lanes(vector, 2), vector.llvm(None)
+        return self.call(f"llvm.masked.load.{vector.suffix}.p0", vector.llvm, *arguments)
+
+    def store_first(self) -> None:
+        """Write the ``(array, index, vector, count)`` of the call."""
+        arguments = self.values[2], self.address(1), _INT32(1), self._first_lanes(self.types[2], 3)
+        self.call(f"llvm.masked.store.{self.types[2].suffix}.p0", ir.VoidType(), *arguments)
+
+    def at(self, array_type: Any, array: Any, index_type: Any, index: Any) -> "Emitter":
+        """An emitter whose loads and stores go to another ``array[index]``."""
+        return Emitter(self.context, self.builder, types.none(array_type, index_type), (array, index))
+
 
 def _lowering(emit: Callable[[Emitter], Any]) -> Callable[..., Any]:
     return lambda *call: emit(Emitter(*call))
@@ -186,25 +216,13 @@ _register_operator(
 _register_operator(abs, lambda e, vector, x: e.call(f"llvm.fabs.{vector.suffix}", x.type, x), arity=1)
 
 
-def _native(dtype: Any) -> Vector:
-    return Vector(dtype, VECTOR_BYTES * 8 // dtype.bitwidth)
+def native(dtype: Any, registers: int = 1) -> Vector:
+    """The vector of ``dtype`` that fills so many registers."""
+    return Vector(dtype, registers * VECTOR_BYTES * 8 // dtype.bitwidth)
 
 
 def _like(model: Any) -> Vector:
-    return model if isinstance(model, Vector) else _native(model.dtype)
-
-
-def _load(vector: Vector) -> Any:
-    def emit(e: Emitter) -> Any:
-        return e.builder.load(e.builder.bitcast(e.address(vector.lanes), vector.llvm.as_pointer()), align=1)
-
-    return vector, emit
-
-
-def _first_lanes(e: Emitter, vector: Vector, position: int) -> Any:
-    """The mask of the lanes below the count that is the argument at ``position``."""
-    numbers = ir.VectorType(_INT32, vector.lanes)(list(range(vector.lanes)))
-    return e.builder.icmp_signed("<", numbers, e.splat(e.scalar(position, types.int32), vector.lanes))
+    return model if isinstance(model, Vector) else native(model.dtype)
 
 
 @primitive
@@ -215,27 +233,28 @@ def lanes(model: Any) -> Any:
 
 
 @primitive
+def bit_width(model: Any) -> Any:
+    """The bits in an item of a vector or an array; a constant."""
+    bits = model.dtype.bitwidth
+    return types.literal(bits), lambda e: e.context.get_constant(types.intp, bits)
+
+
+@primitive
 def load(array: Any, index: Any) -> Any:
     """One register of items from ``array[index]`` on."""
-    return _load(_native(array.dtype))
+    return native(array.dtype), lambda e: e.load(e.result)
 
 
 @primitive
 def load_lanes(array: Any, index: Any, count: Any) -> Any:
     """A constant ``count`` of items from ``array[index]`` on."""
-    return _load(Vector(array.dtype, count.literal_value))
+    return Vector(array.dtype, count.literal_value), lambda e: e.load(e.result)
 
 
 @primitive
 def load_first(array: Any, index: Any, count: Any) -> Any:
     """Like `load`, but it reads at most ``count`` items. The other lanes are 0."""
-    vector = _native(array.dtype)
-
-    def emit(e: Emitter) -> Any:
-        arguments = e.address(1), _INT32(1), _first_lanes(e, vector, 2), vector.llvm(None)
-        return e.call(f"llvm.masked.load.{vector.suffix}.p0", vector.llvm, *arguments)
-
-    return vector, emit
+    return native(array.dtype), lambda e: e.load_first(e.result)
 
 
 @primitive
@@ -243,23 +262,13 @@ def store(array: Any, index: Any, vector: Any) -> Any:
     """Write a vector of the array's dtype from ``array[index]`` on."""
     if vector.dtype != array.dtype:
         raise TypeError(f"cannot store {vector} in {array}")
-
-    def emit(e: Emitter) -> None:
-        address = e.builder.bitcast(e.address(vector.lanes), vector.llvm.as_pointer())
-        e.builder.store(e.values[2], address, align=1)
-
-    return types.none, emit
+    return types.none, lambda e: e.store(e.values[2])
 
 
 @primitive
 def store_first(array: Any, index: Any, vector: Any, count: Any) -> Any:
     """Like `store`, but it writes at most ``count`` items."""
-
-    def emit(e: Emitter) -> None:
-        arguments = e.values[2], e.address(1), _INT32(1), _first_lanes(e, vector, 3)
-        e.call(f"llvm.masked.store.{vector.suffix}.p0", ir.VoidType(), *arguments)
-
-    return types.none, emit
+    return types.none, Emitter.store_first
 
 
 @primitive

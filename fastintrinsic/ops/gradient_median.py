@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastintrinsic.kernels.gradient_median import median_gradients
+from fastintrinsic.kernels.selection_vectors import GROUP_BYTES
 from fastintrinsic.kernels.vectors import VECTOR_BYTES
-from fastintrinsic.kernels.vectors_select import GROUP_BYTES
 from fastintrinsic.ops.arrays import aligned_empty, check_sequence, real_array, working_dtype
 from fastintrinsic.ops.devices import load_cuda, on_gpu, resolve_device
 from fastintrinsic.ops.domain import Curve, Domain, frame_scales, resolve_domain

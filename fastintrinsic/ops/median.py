@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from fastintrinsic.kernels.median import bracket, line_medians
 from fastintrinsic.kernels.selection import BATCH
-from fastintrinsic.kernels.vectors_select import GROUP_BYTES
+from fastintrinsic.kernels.selection_vectors import GROUP_BYTES
 from fastintrinsic.ops.arrays import kernel_input, real_array
 from fastintrinsic.ops.devices import load_cuda, on_gpu
 from fastintrinsic.ops.selection import selection_buffers

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastintrinsic.kernels.selection import BATCH
-from fastintrinsic.kernels.vectors_select import GROUP_BYTES
+from fastintrinsic.kernels.selection_vectors import GROUP_BYTES
 from fastintrinsic.ops.arrays import aligned_empty
 
 _CACHE_LINE = 64

@@ -6,15 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from fastintrinsic.kernels.vectors import (
-    VECTOR_BYTES,
-    Emitter,
-    Vector,
-    _first_lanes,
-    _load,
-    _native,
-    primitive,
-)
+from fastintrinsic.kernels.transpose import transposed
+from fastintrinsic.kernels.vectors import VECTOR_BYTES, Emitter, Vector, native, primitive
 
 GROUP_BYTES = 4 * VECTOR_BYTES
 """A group is four registers, whose independent work hides each other's latency."""
@@ -23,19 +16,7 @@ GROUP_BYTES = 4 * VECTOR_BYTES
 @primitive
 def load_group(array: Any, index: Any) -> Any:
     """A group of items from ``array[index]`` on."""
-    return _load(Vector(array.dtype, GROUP_BYTES * 8 // array.dtype.bitwidth))
-
-
-@primitive
-def load_first_lanes(array: Any, index: Any, lanes: Any, count: Any) -> Any:
-    """Like `load_lanes`, but it reads at most ``count`` items. The other lanes are 0."""
-    vector = Vector(array.dtype, lanes.literal_value)
-
-    def emit(e: Emitter) -> Any:
-        arguments = e.address(1), ir.IntType(32)(1), _first_lanes(e, vector, 3), vector.llvm(None)
-        return e.call(f"llvm.masked.load.{vector.suffix}.p0", vector.llvm, *arguments)
-
-    return vector, emit
+    return native(array.dtype, GROUP_BYTES // VECTOR_BYTES), lambda e: e.load(e.result)
 
 
 @primitive
@@ -43,13 +24,6 @@ def store_chosen(array: Any, index: Any, vector: Any, mask: Any) -> Any:
     """Write the lanes that ``mask`` chooses side by side, from ``array[index]`` on."""
     name = f"llvm.masked.compressstore.{vector.suffix}"
     return types.none, lambda e: e.call(name, ir.VoidType(), e.values[2], e.address(1), e.values[3])
-
-
-@primitive
-def bit_width(model: Any) -> Any:
-    """The bits in an item of a vector or an array; a constant."""
-    bits = model.dtype.bitwidth
-    return types.literal(bits), lambda e: e.context.get_constant(types.intp, bits)
 
 
 @primitive
@@ -117,19 +91,22 @@ def from_keys(keys: Any, model: Any) -> Any:
     return vector, emit
 
 
-def _register_at(e: Emitter, position: int, axis: int) -> Callable[[int], Any]:
-    """The addresses of the registers that follow ``array[index]``, given at ``position``, along ``axis``."""
+def _register_at(e: Emitter, position: int, axis: int) -> Callable[[int], Emitter]:
+    """The places that follow ``array[index]``, given at ``position``, along ``axis``."""
     kind, array = e.types[position], e.values[position]
-    index_type, vector = types.UniTuple(types.intp, kind.ndim), _native(kind.dtype)
+    index_type = types.UniTuple(types.intp, kind.ndim)
     index = e.scalar(position + 1, index_type)
 
-    def address(step: int) -> Any:
+    def place(step: int) -> Emitter:
         start = e.builder.extract_value(index, axis)
-        moved = e.builder.insert_value(index, e.builder.add(start, start.type(step)), axis)
-        access = Emitter(e.context, e.builder, types.none(kind, index_type), (array, moved))
-        return e.builder.bitcast(access.address(vector.lanes), vector.llvm.as_pointer())
+        return e.at(
+            kind,
+            array,
+            index_type,
+            e.builder.insert_value(index, e.builder.add(start, start.type(step)), axis),
+        )
 
-    return address
+    return place
 
 
 @primitive
@@ -138,7 +115,7 @@ def sort_rows(array: Any, index: Any, rows: Any) -> Any:
 
     This is Batcher's odd-even merge sort, whose order of work keeps most values in registers.
     """
-    count, vector = rows.literal_value, _native(array.dtype)
+    count, vector = rows.literal_value, native(array.dtype)
 
     def emit(e: Emitter) -> None:
         def ordered(*pair: Any) -> list[Any]:
@@ -155,12 +132,12 @@ def sort_rows(array: Any, index: Any, rows: Any) -> Any:
 
         def in_order(steps: range) -> list[Any]:
             if len(steps) == 1:
-                return [e.builder.load(address(steps[0]), align=1)]
+                return [row(steps[0]).load(vector)]
             return merged(in_order(steps[: len(steps) // 2]), in_order(steps[len(steps) // 2 :]))
 
-        address = _register_at(e, 0, 0)
+        row = _register_at(e, 0, 0)
         for step, value in enumerate(in_order(range(count))):
-            e.builder.store(value, address(step), align=1)
+            row(step).store(value)
 
     return types.none, emit
 
@@ -172,7 +149,7 @@ def transpose_bits(source: Any, source_index: Any, target: Any, target_index: An
     There are as many rows as an item has bits. They run down the first axis of ``source`` and the second of
     ``target``. The square's two off-diagonal quarters are swapped, then those within each quarter, and so on.
     """
-    vector = _native(source.dtype)
+    vector = native(source.dtype)
 
     def emit(e: Emitter) -> None:
         builder, read, write = e.builder, _register_at(e, 0, 0), _register_at(e, 2, 1)
@@ -180,7 +157,7 @@ def transpose_bits(source: Any, source_index: Any, target: Any, target_index: An
         def transpose(rows: list[Any], first: int) -> None:
             half = len(rows) // 2
             if not half:
-                builder.store(rows[0], write(first), align=1)
+                write(first).store(rows[0])
                 return
             shift = vector.llvm([half] * vector.lanes)
             mask = vector.llvm([sum(1 << bit for bit in range(vector.bits) if not bit & half)] * vector.lanes)
@@ -194,7 +171,7 @@ def transpose_bits(source: Any, source_index: Any, target: Any, target_index: An
         def blend(mask: Any, chosen: Any, otherwise: Any) -> Any:
             return builder.or_(builder.and_(chosen, mask), builder.and_(otherwise, builder.not_(mask)))
 
-        transpose([builder.load(read(step), align=1) for step in range(vector.bits)], 0)
+        transpose([read(step).load(vector) for step in range(vector.bits)], 0)
 
     return types.none, emit
 
@@ -202,16 +179,13 @@ def transpose_bits(source: Any, source_index: Any, target: Any, target_index: An
 @primitive
 def transpose_lanes(array: Any, index: Any) -> Any:
     """Transpose, in place, the square that is a register wide at ``array[row, column]``."""
-    side = _native(array.dtype).lanes
-    picks = [position // 2 + position % 2 * side for position in range(2 * side)]
+    vector = native(array.dtype)
 
     def emit(e: Emitter) -> None:
-        address = _register_at(e, 0, 0)
-        rows = [e.builder.load(address(step), align=1) for step in range(side)]
-        for _ in range(side.bit_length() - 1):  # Each perfect shuffle trades a bit of row for one of lane.
-            pairs = zip(rows[: side // 2], rows[side // 2 :], strict=True)
-            rows = [e.shuffle(*pair, half) for pair in pairs for half in (picks[:side], picks[side:])]
-        for step, row in enumerate(rows):
-            e.builder.store(row, address(step), align=1)
+        rows = list(map(_register_at(e, 0, 0), range(vector.lanes)))
+        for row, column in zip(
+            rows, transposed(e, [row.load(vector) for row in rows], vector.bits), strict=True
+        ):
+            row.store(column)
 
     return types.none, emit
