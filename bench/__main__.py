@@ -8,6 +8,7 @@ import pkgutil
 import platform
 import re
 import sys
+import traceback
 from importlib import metadata
 from pathlib import Path
 
@@ -96,13 +97,18 @@ def main() -> None:
     print(machine)
     for case in chosen:
         print(f"{case.workload} {case.label} [{case.size}]", flush=True)
-        for row in [] if options.list else run_case(case):
+        try:
+            rows = [] if options.list else run_case(case)
+        except Exception:  # Results that differ are a failure, but no reason to lose the other cases.
+            traceback.print_exc()
+            rows, missed = [], missed + 1
+        for row in rows:
             print(format_row(row), flush=True)
             missed += not row["met"]
             if options.json:
                 with options.json.open("a") as file:
                     print(json.dumps(row | {"machine": machine}), file=file)
-    sys.exit(f"{missed} targets missed" if missed else 0)
+    sys.exit(f"{missed} targets missed or cases failed" if missed else 0)
 
 
 if __name__ == "__main__":
