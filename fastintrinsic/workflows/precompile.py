@@ -8,9 +8,9 @@ import numpy as np
 
 import fastintrinsic as fi
 from fastintrinsic.ops.transfer import from_linear
-from fastintrinsic.report.outputs import write_outputs
 from fastintrinsic.sequence.estimators import METHODS
 from fastintrinsic.sequence.scene import Scene
+from fastintrinsic.workflows.outputs import write_outputs
 
 
 def _noise(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:

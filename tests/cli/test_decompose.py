@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import fastintrinsic as fi
 from fastintrinsic.cli.app import app
 from fastintrinsic.io import atomic
-from fastintrinsic.report.outputs import FILES
+from fastintrinsic.workflows.outputs import FILES
 from tests.sequences import least_memory, shadowed, write_frames
 
 

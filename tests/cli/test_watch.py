@@ -22,8 +22,8 @@ from numpy.testing import assert_array_equal
 import fastintrinsic as fi
 from fastintrinsic.io import growing_folder, live_stream
 from fastintrinsic.io.selection import Selection
-from fastintrinsic.report.watcher import Watcher, open_feed
 from fastintrinsic.sequence.scene import Scene
+from fastintrinsic.workflows.watcher import Watcher, open_feed
 
 PASSWORD = "hunter2"
 

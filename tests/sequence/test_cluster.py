@@ -11,12 +11,12 @@ import zarr
 from distributed import Client
 
 import fastintrinsic as fi
-from fastintrinsic.report.batch import run_batch
-from fastintrinsic.report.folders import FolderJob
 from fastintrinsic.runtime.jobs import map_jobs
 from fastintrinsic.sequence import cluster
 from fastintrinsic.sequence.exports import ExportPlan
 from fastintrinsic.sequence.scene import Scene
+from fastintrinsic.workflows.batch import run_batch
+from fastintrinsic.workflows.folders import FolderJob
 from tests.sequences import assert_same, shadowed, write_frames
 
 FRAMES = shadowed(20, (40, 50, 3))

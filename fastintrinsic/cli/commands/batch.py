@@ -28,8 +28,8 @@ def command(
     ] = None,
 ) -> None:
     """Decompose many cameras, each into a folder of its own. Finished ones are skipped."""
-    from fastintrinsic.report.batch import run_batch
-    from fastintrinsic.report.folders import FolderJob
+    from fastintrinsic.workflows.batch import run_batch
+    from fastintrinsic.workflows.folders import FolderJob
 
     counts = dict.fromkeys(("done", "skipped", "failed"), 0)
     job = FolderJob(cameras, output, estimate.keywords() | archive.keywords(), export.plan())

@@ -27,8 +27,8 @@ def command(
     ] = None,
 ) -> None:
     """Split a fixed camera's frames into a reflectance and each frame's illumination."""
-    from fastintrinsic.report.folders import FolderJob
-    from fastintrinsic.report.outputs import summary
+    from fastintrinsic.workflows.folders import FolderJob
+    from fastintrinsic.workflows.outputs import summary
 
     options = estimate.keywords() | archive.keywords()
     job = FolderJob(sources, output, options, export.plan(), window, step)

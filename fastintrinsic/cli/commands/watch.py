@@ -53,9 +53,9 @@ def command(
     options: _StreamOptions,
 ) -> None:
     """Follow a growing folder or a live stream, and keep its reflectance up to date."""
-    from fastintrinsic.report.watcher import Watcher, open_feed
     from fastintrinsic.runtime.threads import thread_count
     from fastintrinsic.sequence.accumulator import Accumulator
+    from fastintrinsic.workflows.watcher import Watcher, open_feed
 
     selection = choosing.parse_selection(
         None, 1, options.crop, options.dates, options.hours, options.name_format

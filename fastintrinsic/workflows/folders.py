@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from fastintrinsic.io.sources import FrameSource, open_source
 from fastintrinsic.io.video_writer import WRITABLE_VIDEO_SUFFIXES
 from fastintrinsic.ops.arrays import working_dtype
-from fastintrinsic.report.outputs import FILES, holds_outputs, write_outputs
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.memory import release_freed_memory
 from fastintrinsic.sequence.decompose import decompose_with
@@ -19,6 +18,7 @@ from fastintrinsic.sequence.frame_format import FrameFormat
 from fastintrinsic.sequence.result import Decomposition
 from fastintrinsic.sequence.settings import split_options
 from fastintrinsic.sequence.windows import decompose_windows
+from fastintrinsic.workflows.outputs import FILES, holds_outputs, write_outputs
 
 _WINDOW_PREFIX = "window_"
 _EXPORT_IMAGES = 5  # The linear images that an export has in the making; fewer from 8 bits to 8 bits.

@@ -13,10 +13,10 @@ from fastintrinsic.io.atomic import atomic_path
 from fastintrinsic.io.images import IMAGE_SUFFIXES
 from fastintrinsic.io.listing import VIDEO_SUFFIXES, natural_key, suffix_of, visible_files
 from fastintrinsic.io.sources import FrameSource
-from fastintrinsic.report.folders import FolderJob
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.jobs import map_jobs, worker_share
 from fastintrinsic.sequence.settings import split_options
+from fastintrinsic.workflows.folders import FolderJob
 
 _FINISHED = ".finished"
 

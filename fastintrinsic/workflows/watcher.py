@@ -13,10 +13,10 @@ import numpy as np
 from fastintrinsic.io.arrivals import Arrival
 from fastintrinsic.io.growing_folder import GrowingFolder
 from fastintrinsic.io.selection import Selection
-from fastintrinsic.report.outputs import summary, write_outputs
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.sequence.accumulator import Accumulator, with_skipped
 from fastintrinsic.sequence.record import Report
+from fastintrinsic.workflows.outputs import summary, write_outputs
 
 CHECKPOINT = "checkpoint.npz"
 _FIRST_REFRESH_SECONDS = 1.0
