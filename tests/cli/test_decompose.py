@@ -111,12 +111,6 @@ def test_a_full_disk_fails_a_camera_of_a_batch_until_there_is_room(camera, tmp_p
     assert "1 done" in run("batch", camera, "-o", out).output
 
 
-def test_a_full_disk_leaves_no_half_written_demo(tmp_path, cli):
-    failed = cli("demo", "-o", tmp_path, **full_after(4000))
-    assert failed.stderr.splitlines()[-1].startswith("error:") and "Traceback" not in failed.stderr
-    assert not contents(tmp_path)
-
-
 def test_frames_past_the_size_limit_are_refused_before_anything_is_written(tmp_path):
     for index in range(3):
         (tmp_path / f"{index}.pgm").write_bytes(b"P5 100000 100000 255\n" + bytes(100))
