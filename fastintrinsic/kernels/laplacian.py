@@ -18,6 +18,8 @@ from fastintrinsic.kernels.vectors import lane, load_lanes, maximum, minimum, se
 from fastintrinsic.runtime.jit import kernel, subkernel
 
 LANES = 8
+FIGURES = 6
+"""The length of a row of `fit_cells`."""
 _LEAST_SHAPE, _GREATEST_SHAPE = math.log(0.05), math.log(50)
 _NUDGE = 1e-4
 _SHAPE_NUDGES = _NUDGE * np.array([0, 1, -1, 0, 0, 1, -1, 0])
@@ -75,7 +77,7 @@ def _log_shares(edges: np.ndarray, shape: float, size: float, logs: np.ndarray) 
                 1 / alphas, alphas * (math.log(abs(edges[edge])) - sizes) - shapes, log_gamma
             )
         store(logs, (edge, 0), tail)
-    whole = _log_between(edges, logs, 0, last)
+    whole = _log_between(edges, logs, np.intp(0), last)  # A literal would compile it again.
     for cell in range(last):
         twin = last - 1 - cell
         if cell > twin and edges[cell] == -edges[twin + 1] and edges[cell + 1] == -edges[twin]:
@@ -85,10 +87,8 @@ def _log_shares(edges: np.ndarray, shape: float, size: float, logs: np.ndarray) 
 
 
 @subkernel
-def _likelihoods(cells: Any, shape: float, size: float) -> Any:
-    """The mean log-likelihood at a point and its neighbours."""
-    edges, shares, left_out, logs = cells
-    _log_shares(edges, shape, size, logs)
+def _likelihoods(shares: np.ndarray, left_out: int, logs: np.ndarray) -> Any:
+    """The mean log-likelihood at a point and its neighbours, from their `_log_shares`."""
     sums, mass = splat(0, load_lanes(logs, (0, 0), LANES)), 0.0
     for cell in range(len(shares)):
         if shares[cell] > 0 and cell != left_out:
@@ -121,8 +121,7 @@ def _newton_step(likelihoods: Any, shape: float) -> tuple[float, float]:
 
 
 @subkernel
-def _maximise(cells: Any) -> tuple[float, float]:
-    edges, shares, left_out, _ = cells
+def _maximise(edges: np.ndarray, shares: np.ndarray, left_out: int, logs: np.ndarray) -> tuple[float, float]:
     root = mass = 0.0  # Start from the mean of √|x|, which outliers hardly move.
     for cell in range(len(shares)):
         low, high = abs(edges[cell]), abs(edges[cell + 1])
@@ -130,7 +129,8 @@ def _maximise(cells: Any) -> tuple[float, float]:
             root += shares[cell] * math.sqrt(min(low, high) if math.isinf(low + high) else (low + high) / 2)
             mass += shares[cell]
     shape, size = math.log(0.5), 2 * math.log(max(root / mass, 1e-150))
-    here = _likelihoods(cells, shape, size)
+    _log_shares(edges, shape, size, logs)
+    here = _likelihoods(shares, left_out, logs)
     shape_step, size_step = _newton_step(here, shape)
     for _ in range(400):
         if not math.isfinite(size_step):
@@ -138,7 +138,8 @@ def _maximise(cells: Any) -> tuple[float, float]:
         next_shape, next_size = shape + shape_step, size + size_step * math.exp(-shape)
         if max(abs(shape_step), abs(size_step)) < _SETTLED:
             return next_shape, next_size
-        there = _likelihoods(cells, next_shape, next_size)
+        _log_shares(edges, next_shape, next_size, logs)
+        there = _likelihoods(shares, left_out, logs)
         if lane(there, 0) > lane(here, 0):
             shape, size, here = next_shape, next_size, there
             shape_step, size_step = _newton_step(here, shape)
@@ -147,15 +148,32 @@ def _maximise(cells: Any) -> tuple[float, float]:
     return shape, size
 
 
-@kernel
-def fit_cells(edges: np.ndarray, shares: np.ndarray, left_out: int, logs: np.ndarray) -> tuple[float, ...]:
-    """Fit the cells' shares, giving the cell ``left_out``, unless that is -1, a mass of its own.
+@subkernel
+def _to_shares(edges: np.ndarray, counts: np.ndarray) -> tuple[int, int]:
+    """In place, make each run of empty cells one, and the counts shares.
 
-    Returns alpha, the scale, that surplus mass, the Kolmogorov distance and the divergence in bits. The
-    scratch ``logs`` is ``(len(edges), LANES)``; its first column ends as ln of each cell's share of the curve.
+    Returns how many cells there are then, or 0 if all samples are in the cell of zero; and that cell, or -1.
     """
-    shape, size = _maximise((edges, shares, left_out, logs))
-    _log_shares(edges, shape, size, logs)
+    kept, centre, total, has_others = 0, -1, 0.0, False
+    for cell in range(len(counts)):
+        if not kept or counts[cell] or counts[kept - 1]:
+            counts[kept] = counts[cell]
+            kept += 1
+        edges[kept] = edges[cell + 1]
+    for cell in range(kept):
+        total += counts[cell]
+        if edges[cell] <= 0 < edges[cell + 1]:
+            centre = cell
+        elif counts[cell]:
+            has_others = True
+    for cell in range(kept):
+        counts[cell] /= total
+    return kept if has_others else 0, centre
+
+
+@subkernel
+def _misfit(shares: np.ndarray, left_out: int, logs: np.ndarray) -> tuple[float, float, float]:
+    """The surplus mass of the cell ``left_out``, the Kolmogorov distance and the divergence in bits."""
     surplus = gap = distance = divergence = 0.0
     if left_out >= 0:
         surplus = 1 - (1 - shares[left_out]) / -math.expm1(logs[left_out, 0])
@@ -166,5 +184,36 @@ def fit_cells(edges: np.ndarray, shares: np.ndarray, left_out: int, logs: np.nda
             distance = max(distance, abs(gap))
             if shares[cell] > 0:
                 divergence += shares[cell] * (math.log(shares[cell]) - logs[cell, 0] - log_rest)
-    alpha = math.exp(shape)
-    return alpha, math.exp(size + shape / alpha), surplus, distance, max(divergence, 0.0) / math.log(2)
+    return surplus, distance, max(divergence, 0.0) / math.log(2)
+
+
+@kernel
+def fit_cells(
+    edges: np.ndarray,
+    counts: np.ndarray,
+    sizes: np.ndarray,
+    zeros_apart: bool,
+    logs: np.ndarray,
+    fits: np.ndarray,
+) -> None:
+    """Fit several runs of ``sizes`` cells, whose ``edges`` and ``counts`` lie end to end and are overwritten.
+
+    With ``zeros_apart``, the cell of zero has a mass of its own. A run's row of ``fits`` becomes alpha, the
+    scale, that surplus mass, the Kolmogorov distance, the divergence in bits, and the curve's share in the cell
+    of zero. It stays as it is if the run is one cell, or has no samples but those of that cell. The scratch
+    ``logs`` is ``(max(sizes) + 1, LANES)``.
+    """
+    start = 0
+    for run in range(len(sizes)):
+        bounds, shares = edges[start + run :], counts[start : start + sizes[run]]
+        start += sizes[run]
+        kept, centre = _to_shares(bounds, shares)
+        if kept < 2:
+            continue
+        bounds, shares, left_out = bounds[: kept + 1], shares[:kept], centre if zeros_apart else np.intp(-1)
+        shape, size = _maximise(bounds, shares, left_out, logs)
+        _log_shares(bounds, shape, size, logs)
+        alpha = math.exp(shape)
+        fits[run, 0], fits[run, 1] = alpha, math.exp(size + shape / alpha)
+        fits[run, 2], fits[run, 3], fits[run, 4] = _misfit(shares, left_out, logs)
+        fits[run, 5] = math.exp(logs[centre, 0]) if centre >= 0 else 0.0

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fastintrinsic.kernels.entropy import differential_entropy, mutual_information
 from fastintrinsic.ops.arrays import real_array
 from fastintrinsic.ops.binning import (
     EXTRA_SLOTS,
@@ -64,12 +65,6 @@ def _edges(bins: Any, range: Any) -> bytes:
 @functools.lru_cache(maxsize=16)
 def _log_areas(axes: tuple[bytes, ...]) -> np.ndarray:
     return functools.reduce(np.add.outer, [np.log2(np.diff(_checked_edges(edges))) for edges in axes])
-
-
-def _entropy_bits(counts: np.ndarray) -> float:
-    occupied = counts[counts > 0]
-    mass = float(occupied.sum())
-    return math.log2(mass) - float(occupied @ np.log2(occupied)) / mass if mass else math.nan
 
 
 class _Stream(Viewable):
@@ -137,9 +132,7 @@ class _Stream(Viewable):
     @property
     def entropy_bits(self) -> float:
         """The differential entropy of the samples within the range, taken as uniform in each bin."""
-        counts = self.counts
-        spread = float(np.vdot(counts, _log_areas(self._edges))) / (counts.sum().item() or math.nan)
-        return _entropy_bits(counts) + spread
+        return differential_entropy(self.counts.ravel(), _log_areas(self._edges).ravel())
 
     def _state(self) -> dict[str, Any]:
         """The bins and the occupied slots, for JSON."""
@@ -287,14 +280,13 @@ class StreamHistogram2D(_Stream):
     @property
     def outside(self) -> float:
         """The points beyond the range of either axis."""
-        return (self._slots[[0, -2], :-1].sum() + self._slots[1:-2, [0, -2]].sum()).item()
+        x_above, y_above = (size - 2 for size in self._slots.shape)  # Steps from "below" to "above".
+        return (self._slots[::x_above, :-1].sum() + self._slots[1:-2, ::y_above].sum()).item()
 
     @property
     def mutual_information_bits(self) -> float:
         """The mutual information of the bins of x and y, over the points within the range."""
-        counts = self.counts
-        shared = _entropy_bits(counts.sum(axis=0)) + _entropy_bits(counts.sum(axis=1)) - _entropy_bits(counts)
-        return max(shared, 0.0)
+        return max(mutual_information(self._slots, np.zeros(self._slots.shape[1])), 0.0)
 
     def summary(self) -> dict[str, Any]:
         """The statistics, ready for JSON."""

@@ -2,15 +2,16 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastintrinsic.kernels.laplacian import LANES, fit_cells
+from fastintrinsic.kernels.laplacian import FIGURES, LANES, fit_cells
 from fastintrinsic.ops.arrays import real_array
 from fastintrinsic.ops.histogram_stream import StreamHistogram
-from fastintrinsic.ops.laplacian_cells import Cells, histogram_cells, sample_cells, without_gaps
+from fastintrinsic.ops.laplacian_cells import Cells, histogram_cells, sample_cells, stream_cells
 from fastintrinsic.runtime.errors import InputError
 
 _SIGNIFICANT = 15  # A χ² with one degree of freedom exceeds this once in 10,000 times.
@@ -46,23 +47,38 @@ class GeneralizedLaplacian:
         return dict(vars(self))
 
 
+def _figures(runs: Sequence[Cells], zeros_apart: bool) -> list[list[float]]:
+    """The rows of `fit_cells`, and NaN where it has no fit."""
+    sizes, fits = [len(cells.counts) for cells in runs], np.full((len(runs), FIGURES), np.nan)
+    edges = np.concatenate([cells.edges for cells in runs], dtype=np.float64)
+    counts = np.concatenate([cells.counts for cells in runs], dtype=np.float64)
+    fit_cells(edges, counts, np.array(sizes), zeros_apart, np.empty((max(sizes) + 1, LANES)), fits)
+    return fits.tolist()
+
+
+def fit_each(runs: Sequence[Cells]) -> list[GeneralizedLaplacian | None]:
+    """The two-parameter fits, and None where there are no samples or only zeros.
+
+    They take one kernel call, during which other threads run.
+    """
+    return [None if math.isnan(row[0]) else GeneralizedLaplacian(*row[:-1]) for row in _figures(runs, False)]
+
+
 def _fit_checked(cells: Cells, separate_zeros: bool) -> GeneralizedLaplacian:
     """Fit one curve, and then ask whether the zeros are a thing apart, as in a clipped sky or under a mask."""
-    cells = without_gaps(cells)
-    counts, centre = cells.counts, int(cells.edges.searchsorted(0, "right")) - 1
-    has_centre, occupied = 0 <= centre < len(counts), np.count_nonzero(counts)
+    counts, centre, occupied = cells.counts, cells.centre, np.count_nonzero(cells.counts)
     if len(counts) < 2 or not occupied:
         raise InputError("the histogram is empty or has one bin: a fit needs samples in several")
-    if has_centre and occupied == 1 and counts[centre]:
+    *fields, central_share = _figures([cells], False)[0]
+    plain = GeneralizedLaplacian(*fields)
+    if math.isnan(plain.alpha):
         raise InputError("every sample is in the bin of zero: a fit needs some that are not, or finer bins")
-    total, logs = float(counts.sum()), np.empty((len(cells.edges), LANES))
-    plain = GeneralizedLaplacian(*fit_cells(cells.edges, counts / total, -1, logs))
-    if not separate_zeros or not has_centre or occupied < _FEWEST_CELLS:
+    if not separate_zeros or not 0 <= centre < len(counts) or occupied < _FEWEST_CELLS:
         return plain
-    expected = min(math.exp(logs[centre, 0]), 1)
+    total, expected = float(counts.sum()), min(central_share, 1)
     if counts[centre] - total * expected <= math.sqrt(total * expected * (1 - expected)):
         return plain
-    apart = GeneralizedLaplacian(*fit_cells(cells.edges, counts / total, centre, logs))
+    apart = GeneralizedLaplacian(*_figures([cells], True)[0][:-1])
     deviance = 2 * total * math.log(2) * apart.divergence_bits
     gain = 2 * total * math.log(2) * plain.divergence_bits - deviance
     # A wide central cell is often too full just because the curve suits the data badly. So there, setting
@@ -106,8 +122,7 @@ def fit_generalized_laplacian(
     (1.0, 2.0)
     """
     if isinstance(data, StreamHistogram):
-        edges = np.concatenate([[-np.inf], data.edges, [np.inf]])
-        cells = histogram_cells(edges, np.concatenate([[data.below], data.counts, [data.above]]))
+        cells = stream_cells(data)
     else:
         cells = _given_histogram(data) or sample_cells(real_array(data, "data"), threads)
     return _fit_checked(cells, separate_zeros)

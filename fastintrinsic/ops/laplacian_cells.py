@@ -4,12 +4,15 @@ Cells are an eighth of an octave wide at the least, which loses under a thousand
 quantised data their edges lie midway between the levels, since each level stands for an interval.
 """
 
+import bisect
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastintrinsic.kernels.histogram import MAGNITUDE_SHIFT, RING, count_magnitudes
 from fastintrinsic.ops.binning import exact_dtype, extremes, map_pieces, sum_arrays
+from fastintrinsic.ops.histogram_stream import StreamHistogram
 from fastintrinsic.runtime.errors import InputError
 
 _CODES = 1 << (31 - MAGNITUDE_SHIFT)
@@ -27,6 +30,11 @@ class Cells(NamedTuple):
     edges: np.ndarray
     counts: np.ndarray
     continuous: bool = False
+
+    @property
+    def centre(self) -> int:
+        """The cell of zero: -1 or one past the last where zero is out of range."""
+        return bisect.bisect_right(self.edges, 0) - 1
 
 
 def _count_magnitudes(samples: np.ndarray, unit: float, whole: bool, threads: int | None) -> np.ndarray:
@@ -92,23 +100,9 @@ def sample_cells(samples: np.ndarray, threads: int | None) -> Cells:
     return Cells(np.append(edges[:-1][wide], np.inf), counts[wide], continuous=not levels)
 
 
-def _merged(cells: Cells, kept: np.ndarray) -> Cells:
-    """The cells between the ``kept`` edges, a mask to which the two ends are added."""
-    kept[0] = kept[-1] = True
-    index = kept.nonzero()[0]
-    return cells._replace(edges=cells.edges[index], counts=np.add.reduceat(cells.counts, index[:-1]))
-
-
-def without_gaps(cells: Cells) -> Cells:
-    """Each run of empty cells as one."""
-    kept = np.empty(len(cells.edges), bool)
-    np.logical_or(cells.counts[1:], cells.counts[:-1], out=kept[1:-1])
-    return _merged(cells, kept)
-
-
-def _uncombed(cells: Cells, centre: int) -> Cells:
+def _uncombed(cells: Cells) -> Cells:
     """Bins finer than the data's levels look like a comb. Widen each tooth to midway to the next."""
-    edges, counts, _ = cells
+    edges, counts, centre = cells.edges, cells.counts, cells.centre
     if counts[max(centre - 1, 0) : centre + 2].all():
         return cells
     teeth = counts.nonzero()[0]
@@ -119,15 +113,34 @@ def _uncombed(cells: Cells, centre: int) -> Cells:
     return Cells(np.concatenate([edges[:1], midway, edges[-1:]]), counts[teeth])
 
 
-def histogram_cells(edges: np.ndarray, counts: np.ndarray) -> Cells:
-    """The cells of a valid histogram."""
-    cells = _uncombed(Cells(edges, counts), int(edges.searchsorted(0, "right")) - 1)
-    edges = cells.edges
-    if len(edges) <= _MOST_CELLS:
-        return cells
+def _kept_edges(edges: np.ndarray) -> np.ndarray:
+    """The indices of the edges that remain when bins are merged into cells."""
     reach = max(-edges[1], edges[-2])
     rungs = reach * _MAGNITUDES[107 * _STEPS : 127 * _STEPS + 1] * (1 - 1e-9)  # From 2**-20 to 1.
     kept = np.zeros(len(edges), bool)
     kept[np.minimum(edges.searchsorted(rungs), len(edges) - 1)] = True
     kept[np.maximum(edges.searchsorted(-rungs, "right") - 1, 0)] = True
-    return _merged(cells, kept)
+    kept[0] = kept[-1] = True
+    return kept.nonzero()[0]
+
+
+def histogram_cells(edges: np.ndarray, counts: np.ndarray, kept: np.ndarray | None = None) -> Cells:
+    """The cells of a valid histogram. ``kept`` saves working out `_kept_edges` of these edges again."""
+    cells = _uncombed(Cells(edges, counts))
+    if len(cells.edges) <= _MOST_CELLS:
+        return cells
+    if kept is None or cells.edges is not edges:
+        kept = _kept_edges(cells.edges)
+    return Cells(cells.edges[kept], np.add.reduceat(cells.counts, kept[:-1]))
+
+
+@functools.lru_cache(maxsize=16)
+def _open_ended(edges: bytes) -> tuple[np.ndarray, np.ndarray]:
+    whole = np.concatenate([[-np.inf], np.frombuffer(edges), [np.inf]])
+    return whole, _kept_edges(whole)
+
+
+def stream_cells(stream: StreamHistogram) -> Cells:
+    """The cells of a stream's bins, and of its outliers on either side."""
+    edges, kept = _open_ended(stream._edges[0])
+    return histogram_cells(edges, stream._slots[:-1], kept)

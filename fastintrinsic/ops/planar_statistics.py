@@ -19,9 +19,12 @@ from fastintrinsic.ops.binning import EXTRA_SLOTS, Axis, make_axis
 from fastintrinsic.ops.boundaries import Boundary, boundary_pair
 from fastintrinsic.ops.code_counts import byte_slots, tally_slot_pairs
 from fastintrinsic.ops.histogram_stream import StreamHistogram, StreamHistogram2D
-from fastintrinsic.ops.laplacian import GeneralizedLaplacian, fit_generalized_laplacian
+from fastintrinsic.ops.laplacian import GeneralizedLaplacian, fit_each
+from fastintrinsic.ops.laplacian_cells import Cells, histogram_cells, stream_cells
 from fastintrinsic.ops.wavelets import MAX_LEVELS, Level, wavelet_pyramid
 from fastintrinsic.runtime.errors import InputError
+
+_Fits = Iterator[GeneralizedLaplacian | None]
 
 _MARGINAL_BINS, _MARGINAL_WIDTH = 8193, 1 / 1024
 _JOINT_BINS, _JOINT_WIDTH = 65, 1 / 16
@@ -43,11 +46,9 @@ def _section_axis(level: int, dtype: np.dtype) -> Axis:
     return make_axis(edges, dtype)
 
 
-def _fit_or_none(histogram: Any) -> GeneralizedLaplacian | None:
-    try:
-        return fit_generalized_laplacian(histogram, separate_zeros=False)  # The paper's two parameters.
-    except InputError:  # No samples, or only zeros.
-        return None
+def _fits(*histograms: "Marginal | Joint") -> _Fits:
+    """The paper's two-parameter fits of all these histograms, made at once, for each to take its own in turn."""
+    return iter(fit_each([cells for histogram in histograms for cells in histogram._cells()]))
 
 
 def _fit_summary(fit: GeneralizedLaplacian | None) -> dict[str, Any]:
@@ -64,19 +65,25 @@ class Marginal(StreamHistogram):
     def __init__(self, level: int = 0) -> None:
         super().__init__(_MARGINAL_BINS, _centred(_MARGINAL_BINS, _MARGINAL_WIDTH * 2**level))
 
+    def _cells(self) -> list[Cells]:
+        return [stream_cells(self)]
+
     @property
     def fit(self) -> GeneralizedLaplacian | None:
         """The generalized Laplacian, or None for a flat image."""
-        return _fit_or_none(self)
+        return next(_fits(self))
 
     def share_within(self, epsilon: float) -> float:
         """The share of samples within ``epsilon`` of zero: the sparseness that `median_confidence` takes."""
         low, high = np.interp([-epsilon, epsilon], self.edges, np.append(0, np.cumsum(self.counts)))
         return float(high - low) / (self.count or np.nan)
 
+    def _summary(self, fits: _Fits) -> dict[str, Any]:
+        return super().summary() | _fit_summary(next(fits))
+
     def summary(self) -> dict[str, Any]:
         """The statistics and the fit's fields, ready for JSON."""
-        return super().summary() | _fit_summary(self.fit)
+        return self._summary(_fits(self))
 
 
 class Joint(StreamHistogram2D):
@@ -112,16 +119,20 @@ class Joint(StreamHistogram2D):
         stretch = self.y_edges[-1] / self.x_edges[-1]
         return {"x": (self._sections[0], edges), "y": (self._sections[1], edges * stretch)}
 
+    def _cells(self) -> list[Cells]:
+        return [histogram_cells(edges, counts) for counts, edges in self.sections.values()]
+
     @property
     def section_fits(self) -> dict[str, GeneralizedLaplacian | None]:
         """The generalized Laplacian of each of `sections`, or None for a flat image."""
-        return {name: _fit_or_none(section) for name, section in self.sections.items()}
+        return dict(zip("xy", _fits(self), strict=True))
+
+    def _summary(self, fits: _Fits) -> dict[str, Any]:
+        return super().summary() | {"sections": {name: _fit_summary(next(fits)) for name in "xy"}}
 
     def summary(self) -> dict[str, Any]:
         """The statistics and the sections' fits, ready for JSON."""
-        return super().summary() | {
-            "sections": {name: _fit_summary(fit) for name, fit in self.section_fits.items()}
-        }
+        return self._summary(_fits(self))
 
     def to_dict(self) -> dict[str, Any]:
         """The summary and the whole state, ready for JSON and for `from_dict`."""
@@ -173,7 +184,8 @@ class WaveletStatistics:
 
     def summary(self) -> dict[str, Any]:
         """The moments, fits and mutual information, ready for JSON."""
-        return self._described(lambda histogram: histogram.summary())
+        fits = _fits(*self._histograms())
+        return self._described(lambda histogram: histogram._summary(fits))
 
     def to_dict(self) -> dict[str, Any]:
         """The summary with the histograms' counts, ready for JSON and for `from_dict`."""

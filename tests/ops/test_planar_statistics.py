@@ -75,3 +75,16 @@ def test_flat_and_empty_planes_have_no_fits(plane):
     summary = json.loads(json.dumps(wavelet_statistics(plane, "haar").summary(), allow_nan=False))
     assert summary["marginals"][0]["along_x"]["alpha"] is None
     assert summary["joints"]["along_x/left"]["sections"]["y"]["scale"] is None
+
+
+def test_fits_made_at_once_equal_those_made_singly(rng):
+    """Stripes leave most bands without a fit, and rounding makes combs, so the runs of cells all differ."""
+    stripes = np.tile(rng.laplace(size=(256, 1)), 64)
+    for plane in (stripes, rng.laplace(size=(96, 96)).round() / 4):
+        statistics = wavelet_statistics(plane, "haar")
+        summary = statistics.summary()
+        assert summary["joints"] == {name: joint.summary() for name, joint in statistics.joints.items()}
+        for level, described in zip(statistics.marginals, summary["marginals"], strict=True):
+            alphas = [marginal.fit and marginal.fit.alpha for marginal in level.values()]
+            assert alphas == [band["alpha"] for band in described.values()]
+            assert alphas.count(None) == (2 if plane is stripes else 0)
