@@ -133,7 +133,7 @@ def test_decompose(rng, send, resident):
 
 @on_hardware
 def test_frames_are_not_copied(rng, send):
-    there = send(rng.integers(0, 256, (50, 300, 400), np.uint8))
+    there = send(rng.integers(0, 256, (500, 300, 400), np.uint8))
     pool = pytest.importorskip("cupy").get_default_memory_pool()
     pool.free_all_blocks()
     before = pool.total_bytes()
