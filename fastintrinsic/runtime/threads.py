@@ -4,6 +4,7 @@ import collections
 import functools
 import numbers
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
@@ -95,15 +96,21 @@ def spread(
 def stream_map(
     function: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None
 ) -> Iterator[Outcome]:
-    """A lazy, ordered ``map`` with at most ``threads`` calls in flight beside the outcome being used."""
+    """A lazy, ordered ``map`` that runs at most ``threads`` calls at once, with one more item waiting."""
     workers = thread_count(threads)
     if workers == 1:
         yield from map(function, items)
         return
     running: collections.deque[Future[Outcome]] = collections.deque()
+    turns = threading.Semaphore(workers)
+
+    def in_turn(item: Item) -> Outcome:
+        with turns:
+            return function(item)
+
     try:
         for item in items:
-            running.append(_pool().submit(function, item))
+            running.append(_pool().submit(in_turn, item))
             if len(running) > workers:
                 yield running.popleft().result()
         while running:

@@ -1,5 +1,6 @@
 import itertools
 import threading
+import time
 
 import pytest
 from hypothesis import given
@@ -45,3 +46,16 @@ def test_stream_map_reads_a_bounded_way_ahead():
 def test_bad_thread_counts_are_refused(threads):
     with pytest.raises(InputError, match="threads="):
         thread_count(threads)
+
+
+@pytest.mark.parametrize("mapper", [parallel_map, stream_map])
+def test_no_more_calls_overlap_than_there_are_threads(mapper):
+    places = threading.Semaphore(2)
+
+    def finds_a_place(_):
+        if found := places.acquire(blocking=False):
+            time.sleep(0.005)
+            places.release()
+        return found
+
+    assert all(mapper(finds_a_place, range(12), 2))
