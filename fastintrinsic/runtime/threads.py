@@ -94,9 +94,9 @@ def spread(
 
 
 def stream_map(
-    function: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None
+    function: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None, *, ahead: int = 1
 ) -> Iterator[Outcome]:
-    """A lazy, ordered ``map`` that runs at most ``threads`` calls at once, with one more item waiting."""
+    """A lazy, ordered ``map`` that runs at most ``threads`` calls at once, with up to ``ahead`` more items waiting."""
     workers = thread_count(threads)
     if workers == 1:
         yield from map(function, items)
@@ -111,7 +111,7 @@ def stream_map(
     try:
         for item in items:
             running.append(_pool().submit(in_turn, item))
-            if len(running) > workers:
+            if len(running) >= workers + ahead:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

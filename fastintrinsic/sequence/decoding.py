@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +17,7 @@ from fastintrinsic.io.sources import FrameRef, FrameSource
 from fastintrinsic.ops.domain import frame_scales
 from fastintrinsic.ops.transfer import full_scale
 from fastintrinsic.runtime.errors import InputError
-from fastintrinsic.runtime.threads import MAX_THREADS, stream_map
+from fastintrinsic.runtime.threads import stream_map
 from fastintrinsic.sequence import screening
 from fastintrinsic.sequence.frame_format import FrameFormat, elect_format
 from fastintrinsic.sequence.settings import Settings
@@ -146,13 +145,7 @@ class Decoder:
         opening = (self._opening.popleft() for _ in range(len(self._opening)))
         references = itertools.chain(opening, self._references)
         groups = iter(lambda: list(itertools.islice(references, length)), [])
-        cores = threading.Semaphore(threads)
-
-        def decode(group: list[FrameRef]) -> Batch:
-            with cores:
-                return self._decode(group)
-
-        return stream_map(decode, groups, 1 if threads == 1 else min(threads + LOOKAHEAD, MAX_THREADS))
+        return stream_map(self._decode, groups, threads, ahead=LOOKAHEAD + 1)
 
     def _slice(self, part: slice) -> Batch:
         assert self.source.array is not None and self.source.indices is not None

@@ -1,5 +1,6 @@
 """Small runs of each feature, which leave its kernels in the disk cache."""
 
+import itertools
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import fastintrinsic as fi
-from fastintrinsic.ops.transfer import from_linear
+from fastintrinsic.ops.transfer import from_linear, full_scale
 from fastintrinsic.sequence.estimators import METHODS
 from fastintrinsic.sequence.scene import Scene
 from fastintrinsic.workflows.outputs import write_outputs
@@ -18,14 +19,16 @@ def _noise(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def _sequences(dtype: np.dtype, folder: Path) -> None:
-    colour = from_linear(np.stack(list(Scene((128, 160), 6, shake=2))) / 255, "linear", dtype)
-    speckle = np.random.default_rng(0).random((128, 160)) < 0.7
+    colour = from_linear(np.stack(list(Scene((240, 320), 6, shake=2))) / 255, "linear", dtype)
+    speckle = np.random.default_rng(0).random((240, 320)) < 0.7
     for frames in (colour, colour[..., 0]):
         for method in METHODS:
             fi.decompose(frames, method=method)
         fi.decompose(frames, filters=["forward", "sobel"])
         fi.decompose(frames, model="additive")
-        result = fi.decompose(frames, mask=speckle, align=True)
+        for mask in (speckle, np.tri(240, 320, dtype=bool)):  # The solver coarsens these in different ways.
+            fi.decompose(frames, mask=mask)
+        result = fi.decompose(frames, align=True)
         result.illumination(frames[0])
         write_outputs(result, folder)
         fi.temporal_median(frames)
@@ -37,16 +40,20 @@ def _arrays(dtype: np.dtype, folder: Path) -> None:
         fi.median(image, axis)
     fi.median(image[0])
     fi.separable_filter(image, [1, 2, 1], [1, 2, 1])
-    fi.wavelet_pyramid(image, "haar", levels=2).reconstruct()
-    for weights in (None, other.ravel().astype(float)):
-        fi.histogram(image.ravel(), weights=weights)
-        fi.histogram2d(image.ravel(), other.ravel(), weights=weights)
+    for wavelet in ("haar", "qmf9"):
+        fi.wavelet_pyramid(image, wavelet, levels=2).reconstruct()
+    for weights in (None, other.astype(float)):
+        for count, bins in itertools.product((1000, image.size), (10, [0, 1, 9])):
+            x, y, part = (each if each is None else each.ravel()[:count] for each in (image, other, weights))
+            fi.histogram(x, bins, weights=part)
+            fi.histogram2d(x, y, bins, weights=part)
     fi.fit_generalized_laplacian(image)
     fi.image_statistics(image)
 
 
 def _spheres(dtype: np.dtype, folder: Path) -> None:
-    colour = _noise((256, 512, 3), dtype)
+    colour = from_linear(_noise((256, 512, 3), np.dtype(float)) / 200, "linear", dtype)
+    colour[60, 60] = full_scale(dtype)  # A sun.
     for pixels in (colour, colour[..., 0]):
         env = fi.EnvironmentMap(pixels, "latlong")
         for method in ("area", "bilinear"):

@@ -53,7 +53,7 @@ def fit(counts, edges):
         alpha, scale = np.exp(logs)
         powers = (edges / scale) ** alpha
         shares = -np.diff(special.gammaincc(1 / alpha, powers))
-        logs = np.where(shares > 1e-290, np.log(np.maximum(shares, 1e-300)), -powers[1:])  # Far in the tail.
+        logs = np.where(shares > 1e-290, np.log(np.maximum(shares, 1e-300)), -powers[:-1])  # Far in the tail.
         return -folded @ logs / folded.sum()
 
     start = [np.log(0.8), np.log(folded @ edges[1:] / folded.sum() / 2)]
@@ -62,7 +62,11 @@ def fit(counts, edges):
 
 
 def marginal(values, width=1 / 256):
-    return moments(values) | fit(*np.histogram(values, 4097, (-2048.5 * width, 2048.5 * width)))
+    """Past 1,024 widths a sample only counts as being somewhere in the tail."""
+    reach = 1025 * width
+    counts, edges = np.histogram(values.clip(-reach, reach), 2051, (-reach - width / 2, reach + width / 2))
+    edges[[0, -1]] *= 1000
+    return moments(values) | fit(counts, edges)
 
 
 def joint(x, y, bins, ranges):
