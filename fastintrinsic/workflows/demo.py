@@ -12,7 +12,7 @@ from fastintrinsic.sequence.decompose import decompose
 from fastintrinsic.sequence.scene import Scene
 from fastintrinsic.sequence.scores import local_error, log_error
 
-_SIZE, _FRAMES, _SEED = (300, 400), 40, 1
+_SIZE, _FRAMES, _SEED = (240, 320), 40, 1
 _SHOWN, _FEATURED = (2, 6, 12, 16, 19), 1
 _GAP, _CAPTION = 12, 30
 _PAPER, _INK = (250, 249, 246), (40, 42, 48)
