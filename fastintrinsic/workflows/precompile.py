@@ -4,6 +4,7 @@ import itertools
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -42,11 +43,12 @@ def _arrays(dtype: np.dtype, folder: Path) -> None:
     fi.separable_filter(image, [1, 2, 1], [1, 2, 1])
     for wavelet in ("haar", "qmf9"):
         fi.wavelet_pyramid(image, wavelet, levels=2).reconstruct()
-    for weights in (None, other.astype(float)):
-        for count, bins in itertools.product((1000, image.size), (10, [0, 1, 9])):
-            x, y, part = (each if each is None else each.ravel()[:count] for each in (image, other, weights))
-            fi.histogram(x, bins, weights=part)
-            fi.histogram2d(x, y, bins, weights=part)
+    even_and_uneven: list[Any] = [10, [0, 1, 9]]
+    for count, bins in itertools.product((1000, image.size), even_and_uneven):
+        x, y = image.ravel()[:count], other.ravel()[:count]
+        for weights in (None, y.astype(float)):
+            fi.histogram(x, bins, weights=weights)
+            fi.histogram2d(x, y, bins, weights=weights)
     fi.fit_generalized_laplacian(image)
     fi.image_statistics(image)
 
