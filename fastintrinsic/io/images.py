@@ -48,7 +48,6 @@ _WRITERS = {
     ".hdr": ("radiance", _FLOATS, (1, 3)),
     ".pfm": ("pfm", _FLOATS, (1, 3)),
 }
-WRITABLE_SUFFIXES = tuple(_WRITERS)
 
 
 @functools.cache

@@ -4,9 +4,8 @@ import numpy as np
 
 from fastintrinsic.kernels.selection import BATCH
 from fastintrinsic.kernels.selection_vectors import GROUP_BYTES
-from fastintrinsic.ops.arrays import aligned_empty
+from fastintrinsic.ops.arrays import CACHE_LINE, aligned_empty
 
-_CACHE_LINE = 64
 _WORTH_ALIGNING = 2**12  # Keys. For fewer, finding an aligned address takes longer than it saves.
 
 
@@ -16,11 +15,11 @@ def selection_buffers(rows: int, lanes: int, itemsize: int) -> tuple[np.ndarray,
     groups = -(-lanes // group_lanes)
     empty = aligned_empty if rows * lanes > _WORTH_ALIGNING else np.empty
     # An odd number of words, and of cache lines in a row, spreads the rows over the cache's sets.
-    keys = empty((BATCH, groups * group_lanes + _CACHE_LINE // itemsize), dtype)
+    keys = empty((BATCH, groups * group_lanes + CACHE_LINE // itemsize), dtype)
     planes = empty((groups, bits + 1, -(-rows // bits) | 1, group_lanes), dtype)
     return keys, planes, np.empty(groups * group_lanes, np.int32)
 
 
 def selection_bytes(rows: int, row_bytes: int) -> int:
     """A bound on the size of `selection_buffers` for keys of 32 bits or more."""
-    return (BATCH + (rows + 128) * 33 // 32 + 2) * (row_bytes + _CACHE_LINE)
+    return (BATCH + (rows + 128) * 33 // 32 + 2) * (row_bytes + CACHE_LINE)

@@ -6,20 +6,21 @@ from typing import Any
 import numpy as np
 
 from fastintrinsic.ops.transfer import to_linear
+from fastintrinsic.report.brightness import brightness_columns
 from fastintrinsic.report.pages import MOST_ROWS, picture_uri, render
-from fastintrinsic.report.sequence_pictures import brightness_columns
+from fastintrinsic.sequence.record import thinned
 from fastintrinsic.sequence.result import Decomposition
-from fastintrinsic.sequence.survey import preview
-from fastintrinsic.sequence.tone import light_tone, scene_tone
+from fastintrinsic.sequence.tone import Tone, light_tone, scene_tone
 
 _LARGE_SIDE = 720
 _DOUBT_COLOURS = np.array([(0, 0, 4), (87, 16, 110), (188, 55, 84), (249, 142, 9), (252, 255, 164)])
 
 
-def _slides(result: Decomposition, reflectance: np.ndarray) -> list[dict[str, Any]]:
+def _slides(result: Decomposition, scene: Tone) -> list[dict[str, Any]]:
     """The input and the illumination of each preview."""
     report, tone, slides = result.report, light_tone(result), []
-    inside = True if result.settings.mask is None else preview(result.settings.mask)[..., None]
+    reflectance = np.atleast_3d(thinned(result.reflectance))
+    inside = True if result.settings.mask is None else thinned(result.settings.mask)[..., None]
     for position, small in sorted(report.previews.items()):
         linear = to_linear(small, result.transfer)
         if result.settings.model == "additive":
@@ -31,7 +32,7 @@ def _slides(result: Decomposition, reflectance: np.ndarray) -> list[dict[str, An
                 "caption": f"frame {report.indices[position]}: {report.names[position]}",
                 "reason": report.reasons[position],
                 "place": (position + 0.5) / len(report.names),
-                "input": picture_uri(scene_tone(result).codes(linear)),
+                "input": picture_uri(scene.codes(linear)),
                 "illumination": picture_uri(tone.codes(light)),
             }
         )
@@ -59,10 +60,9 @@ def _bars(levels: dict[str, np.ndarray]) -> dict[str, str]:
 
 def sequence_page(result: Decomposition) -> str:
     """The HTML, made of the previews that the report kept, so its size and cost do not grow with the frames."""
-    report, reflectance = result.report, np.atleast_3d(preview(result.reflectance))
-    step = -(-max(result.confidence.shape) // _LARGE_SIDE)
+    report, scene = result.report, scene_tone(result)
     firsts, levels = brightness_columns(report)
-    slides, skipped = _slides(result, reflectance), report.skipped
+    slides, skipped = _slides(result, scene), report.skipped
     usable = [number for number, slide in enumerate(slides) if not slide["reason"]] or [0]
     return render(
         "sequence.html",
@@ -70,8 +70,8 @@ def sequence_page(result: Decomposition) -> str:
         report=report,
         slides=slides,
         first_slide=usable[len(usable) // 2],
-        reflectance=picture_uri(scene_tone(result).codes(result.reflectance[::step, ::step])),
-        doubt=picture_uri(_doubt(result.confidence[::step, ::step])),
+        reflectance=picture_uri(scene.codes(thinned(result.reflectance, _LARGE_SIDE))),
+        doubt=picture_uri(_doubt(thinned(result.confidence, _LARGE_SIDE))),
         doubt_colours=", ".join(f"rgb({red} {green} {blue})" for red, green, blue in _DOUBT_COLOURS),
         columns=len(firsts),
         bars=_bars(levels),

@@ -16,16 +16,15 @@ from fastintrinsic.io.images import IMAGE_SUFFIXES
 from fastintrinsic.io.listing import suffix_of
 from fastintrinsic.io.sources import FrameSource
 from fastintrinsic.ops import poisson
-from fastintrinsic.ops.arrays import working_dtype
+from fastintrinsic.ops.arrays import CACHE_LINE, working_dtype
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.runtime.memory import MIB, format_size
 from fastintrinsic.sequence import gauge
 from fastintrinsic.sequence.decoding import LOOKAHEAD, batch_length
 from fastintrinsic.sequence.estimators import Estimator, Reducer
 from fastintrinsic.sequence.frame_format import FrameFormat
-from fastintrinsic.sequence.record import PREVIEWS
+from fastintrinsic.sequence.record import PREVIEWS, preview_step
 from fastintrinsic.sequence.settings import Resources, Settings
-from fastintrinsic.sequence.survey import preview_step
 from fastintrinsic.sequence.tiles import Box, Grid, Tile
 
 _USABLE = 0.9  # The rest is for Python's objects, and for what the allocator cannot reuse.
@@ -35,7 +34,6 @@ _STILL_SUFFIXES = IMAGE_SUFFIXES | {".npy"}
 _CACHED_TILE_BYTES = 8 * MIB  # A tile this small is still in the cache when it is reduced.
 # Smaller tiles waste time on their halo, and the fields of larger ones leave the cache.
 _SMALL_TILE_PIXELS, _LARGE_TILE_PIXELS = 2**14, 2**17
-_CACHE_LINE = 64
 _THREAD_BYTES = MIB  # Less work than this does not pay for another thread.
 _SLOW_TILE_PIXELS = 4096  # Fewer threads are better than smaller tiles, whose reads are short.
 
@@ -181,7 +179,7 @@ class Budget:
         if array is None or self.decodes or abs(array.strides[0]) >= abs(array.strides[2]):
             return usual
         spare = self._usable(len(array)) - self._integration()
-        return max(usual, min(_CACHE_LINE, spare // (4 * (self.decoding_threads + 1) * self.format.nbytes)))
+        return max(usual, min(CACHE_LINE, spare // (4 * (self.decoding_threads + 1) * self.format.nbytes)))
 
     @property
     def heap_slack(self) -> int:

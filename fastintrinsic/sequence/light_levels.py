@@ -8,19 +8,15 @@ import numpy as np
 from fastintrinsic.ops.luminance import luminance
 from fastintrinsic.ops.transfer import linear_table, to_linear
 from fastintrinsic.runtime.errors import InputError
-from fastintrinsic.sequence.record import PREVIEW_SIDE
+from fastintrinsic.sequence.confidence import CLIPPED
+from fastintrinsic.sequence.record import PREVIEW_SIDE, thinned
 from fastintrinsic.sequence.result import Decomposition
 
 _SAMPLE_SIDE = 128
-_DARK, _CLIPPED = 0.1, 0.98  # Of the median reflectance, and of an integer frame's range.
+_DARK = 0.1  # Of the median reflectance.
 _SHOULDER = 0.8  # Where a gain below 1 starts to give way to white.
 _LIT, _TYPICAL = (0.5, 0.8), (0.25, 0.75)  # Ranges of rank among a frame's pixels.
 _WHITE_RANK = 0.95  # Bright cars and clouds lie above it.
-
-
-def _thinned(image: np.ndarray, side: int) -> np.ndarray:
-    step = -(-max(image.shape[:2]) // side)
-    return np.atleast_3d(image[::step, ::step])
 
 
 def _over_channels(operation: np.ufunc, image: np.ndarray) -> np.ndarray:
@@ -30,7 +26,7 @@ def _over_channels(operation: np.ufunc, image: np.ndarray) -> np.ndarray:
 
 def _samples(result: Decomposition, frame: np.ndarray, side: int) -> np.ndarray:
     """The illumination ``(N, 1, C)`` at the pixels of a thinned stored frame that can be trusted to show it."""
-    reflectance = _thinned(result.reflectance, side)
+    reflectance = np.atleast_3d(thinned(result.reflectance, side))
     linear = np.broadcast_to(to_linear(frame, result.transfer), reflectance.shape)
     usable = _over_channels(np.logical_and, np.isfinite(linear))
     usable &= _over_channels(np.logical_or, reflectance != 0)
@@ -39,7 +35,7 @@ def _samples(result: Decomposition, frame: np.ndarray, side: int) -> np.ndarray:
     darkest = _over_channels(np.minimum, reflectance)
     if usable.any():
         usable &= darkest > _DARK * np.median(darkest[usable])
-    unclipped = usable & (_over_channels(np.maximum, linear) < _CLIPPED)
+    unclipped = usable & (_over_channels(np.maximum, linear) < CLIPPED)
     if frame.dtype.kind != "f" and 10 * unclipped.sum() > usable.sum():
         usable = unclipped
     return (linear[usable] / reflectance[usable])[:, None]
@@ -49,7 +45,7 @@ def _level(result: Decomposition, frame: np.ndarray, ranks: tuple[float, float])
     """The mean illumination ``(C,)`` of the pixels whose illumination has a rank within ``ranks``."""
     if result.settings.model == "additive":
         raise InputError("the additive model has no shadows or gain to remove: use the multiplicative one")
-    light = _samples(result, _thinned(frame, _SAMPLE_SIDE), _SAMPLE_SIDE)
+    light = _samples(result, np.atleast_3d(thinned(frame, _SAMPLE_SIDE)), _SAMPLE_SIDE)
     if not len(light):
         return np.zeros(light.shape[2])
     first, last = (int(rank * len(light)) for rank in ranks)

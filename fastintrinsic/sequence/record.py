@@ -9,6 +9,17 @@ PREVIEW_SIDE = 240
 """A report keeps at most this many previews, at most this wide and high."""
 
 
+def preview_step(shape: tuple[int, ...], side: int = PREVIEW_SIDE) -> int:
+    """How many pixels of an image, along each axis, make one of a preview that is at most ``side`` long."""
+    return -(-max(shape[:2]) // side)
+
+
+def thinned(image: np.ndarray, side: int = PREVIEW_SIDE) -> np.ndarray:
+    """A view of the pixels that such a preview keeps."""
+    step = preview_step(image.shape, side)
+    return image[::step, ::step]
+
+
 @dataclass(frozen=True, eq=False)
 class Report:
     """What happened to each frame. The arrays have one entry for each frame that the source gave, in order."""

@@ -7,18 +7,12 @@ import numpy as np
 from fastintrinsic.runtime.errors import InputError
 from fastintrinsic.sequence import screening
 from fastintrinsic.sequence.decoding import Batch
-from fastintrinsic.sequence.record import PREVIEW_SIDE, PREVIEWS, Report
-
-
-def preview_step(shape: tuple[int, ...]) -> int:
-    """How many pixels of a frame, along each axis, make one of its preview."""
-    return -(-max(shape[:2]) // PREVIEW_SIDE)
+from fastintrinsic.sequence.record import PREVIEWS, Report, thinned
 
 
 def preview(frame: np.ndarray) -> np.ndarray:
     """A small copy of a frame."""
-    step = preview_step(frame.shape)
-    return frame[::step, ::step].copy()
+    return thinned(frame).copy()
 
 
 def preview_stride(count: int) -> int:

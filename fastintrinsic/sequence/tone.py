@@ -7,7 +7,7 @@ import numpy as np
 from fastintrinsic.ops.display import display_codes
 from fastintrinsic.ops.transfer import Transfer
 from fastintrinsic.sequence.light_levels import illumination_white
-from fastintrinsic.sequence.record import PREVIEW_SIDE
+from fastintrinsic.sequence.record import thinned
 from fastintrinsic.sequence.result import Decomposition
 
 
@@ -32,8 +32,7 @@ def scene_tone(result: Decomposition) -> Tone:
     """For frames and the reflectance. 8- and 16-bit input is encoded back as it came; other input has no white."""
     if result.dtype in (np.uint8, np.uint16):
         return Tone(1.0, result.transfer)
-    step = -(-max(result.reflectance.shape[:2]) // PREVIEW_SIDE)
-    white = float(np.quantile(result.reflectance[::step, ::step], 0.995))
+    white = float(np.quantile(thinned(result.reflectance), 0.995))
     transfer = "srgb" if result.transfer == "linear" else result.transfer
     return Tone(1.0 if 0.1 < white < 1 or white <= 0 else white, transfer)
 

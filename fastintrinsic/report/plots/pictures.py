@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastintrinsic.ops.wavelets import WaveletPyramid
+from fastintrinsic.report.brightness import brightness_columns
 from fastintrinsic.report.plots.statistics import chosen
-from fastintrinsic.report.sequence_pictures import brightness_columns
 from fastintrinsic.sequence.result import Decomposition
 from fastintrinsic.sequence.tone import light_tone, scene_tone
 from fastintrinsic.sphere.environment import EnvironmentMap
