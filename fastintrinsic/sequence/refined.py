@@ -8,6 +8,9 @@ brightness is refined: colour stays the median's.
 Edge arrays are ``(2, H, W)``: from each pixel to its right and lower neighbours, in log units.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from fastintrinsic.kernels.shading import weighted_misfit
@@ -15,13 +18,14 @@ from fastintrinsic.ops.filters import separable_filter
 from fastintrinsic.ops.poisson import integrate_gradients
 from fastintrinsic.runtime.threads import spread
 from fastintrinsic.sequence.lighting_fields import channel_mean
+from fastintrinsic.sequence.relaxation import relax
 from fastintrinsic.sequence.sampling import spaced_sample
 from fastintrinsic.sequence.shading_fit import lighting_modes, unexplained
 from fastintrinsic.sequence.surface_levels import level_surfaces
 
 _SURVEYED_EDGES = 20_000  # Enough for a covariance or a decile.
 _SETTLING_STEPS = 12
-_ROUNDS = 2  # The second fit knows from the first which edges are paint.
+_PIECE = 2**16
 
 _FLAT = 0.02
 """A step this small is invisible, and as likely noise as paint."""
@@ -37,8 +41,8 @@ _CREASE = 3.0
 """In the steadiest footage, a lone edge is taken for a crease when it is less than this many spreads."""
 _NOISY = 3.0
 """Noise alone explains spreads of up to this many times the median one."""
-_DOUBTFUL = 0.001
-"""An edge counts half when its spread and its step in paint are both about 3%: this is their product."""
+_DOUBTFUL = 0.002
+"""An edge counts half when its spread and its step in paint are both about 4.5%: this is their product."""
 _TEXTURE_BLUR = np.hanning(11)[1:-1] / 5
 
 
@@ -63,54 +67,81 @@ def _unsteadiness(gradients: np.ndarray, spreads: np.ndarray) -> float:
     return float(np.clip(steadiest, _STEADIEST, 1))
 
 
-def _expected_paint(dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
-    """The variance of an edge's reflectance, to judge from the colour of the median gradients."""
-    paint = np.zeros((2, len(dx), dy.shape[1]), np.float32)
-    for medians, variance in ((dx, paint[0, :, :-1]), (dy, paint[1, :-1])):
-        grey = channel_mean(medians)
-        for channel in np.moveaxis(medians, 2, 0):
-            variance += (channel - grey) ** 2
-    paint *= _COLOUR**2 / dx.shape[2]
-    return np.fmax(paint, 0, out=paint)
+def _edgewise(function: Callable[..., np.ndarray], threads: int, *edges: np.ndarray) -> np.ndarray:
+    """``function(*edges)``, on threads and in pieces that stay in the cache."""
+    flat, result = [each.reshape(-1) for each in edges], np.empty(edges[0].size, np.float32)
+
+    def fill(start: int, stop: int) -> None:
+        for first in range(start, stop, _PIECE):
+            piece = slice(first, first + _PIECE)
+            result[piece] = function(*(each[piece] for each in flat))
+
+    spread(fill, len(result), threads, grain=2 * _PIECE)
+    return result.reshape(edges[0].shape)
 
 
-def _creases(rest: np.ndarray, spreads: np.ndarray, paint: np.ndarray, unsteadiness: float) -> np.ndarray:
+def _expected_paint(*medians: np.ndarray) -> np.ndarray:
+    """The variance of an edge's reflectance, to judge from the median gradients of its channels."""
+    grey = sum(medians) / len(medians)
+    return np.fmax(sum((channel - grey) ** 2 for channel in medians) * (_COLOUR**2 / len(medians)), 0)
+
+
+def _say_in_fit(gradients: np.ndarray, paint: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Strong and coloured edges are probably paint."""
+    return known / (gradients**2 + paint + _FLAT**2)
+
+
+def _within_reach(rest: np.ndarray, gradients: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    return np.clip(rest, gradients - _REACH * spreads, gradients + _REACH * spreads)
+
+
+def _creases(unsteadiness: float, rest: np.ndarray, spreads: np.ndarray, paint: np.ndarray) -> np.ndarray:
     """The edges that vary as much as they measure. Being one of a kind, they escape the regression."""
     doubt = (_CREASE * _STEADIEST / unsteadiness * spreads) ** 2
     doubt /= rest**2 + paint + 1e-9
     return rest - rest / (1 + doubt**2)
 
 
-def _spare_texture(creases: np.ndarray, spreads: np.ndarray, noise: float, threads: int) -> None:
-    """Blur the ``creases`` that vary little more than ``noise``: faint texture averages out, and shading does not."""
-    for edges, variation in zip(creases, spreads, strict=True):
-        faint = edges / (1 + np.square((variation / (_NOISY * noise + 1e-6)) ** 2))
-        edges -= faint
-        edges += separable_filter(faint, _TEXTURE_BLUR, _TEXTURE_BLUR, threads=threads)
+def _faint(noise: float, creases: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """The ``creases`` that vary little more than ``noise``."""
+    return creases / (1 + np.square((spreads / (_NOISY * noise + 1e-6)) ** 2))
+
+
+def _certainty(
+    frames: int, rest: np.ndarray, spreads: np.ndarray, paint: np.ndarray, known: np.ndarray
+) -> np.ndarray:
+    """An edge is in doubt where both light and paint change on it, as where one object hides another."""
+    changes = spreads**2 + (rest / frames) ** 2  # A few frames can agree by chance.
+    return known / (1 + changes * (rest**2 + paint + _FLAT**2) / _DOUBTFUL**2)
 
 
 def _reflectance_gradients(
     fields: tuple[np.ndarray, ...], spreads: np.ndarray, known: np.ndarray, threads: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The gradients of the reflectance, how far to trust each, and the modes of the light."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """The gradients of the reflectance, how far to trust each, the modes of the light, and the unsteadiness."""
     dx, dy, _, edges, _, light = fields
-    gradients = np.where(known, np.moveaxis(edges[..., 0], 2, 0), 0)
+    gradients = np.zeros_like(spreads)
+    np.copyto(gradients, np.moveaxis(edges[..., 0], 2, 0), where=known)
     surveyed = np.flatnonzero(known)
     surveyed = surveyed[spaced_sample(len(surveyed), _SURVEYED_EDGES)]
     unsteadiness = _unsteadiness(gradients.take(surveyed), spreads.take(surveyed))
-    modes, paint = lighting_modes(light, surveyed % known[0].size, threads), _expected_paint(dx, dy)
-    rest = gradients = np.ascontiguousarray(gradients)
-    for _ in range(_ROUNDS):  # Reweighting favours the fit that leaves few edges, as paint has.
-        weights = known / (rest**2 + paint + _FLAT**2)
-        rest = unexplained(modes, gradients, weights, (_RIDGE * unsteadiness) ** 2, threads)
-    np.clip(rest, gradients - _REACH * spreads, gradients + _REACH * spreads, out=rest)
-    creases = _creases(rest, spreads, paint, unsteadiness)
-    _spare_texture(creases, spreads, float(np.median(spreads.take(surveyed))), threads)
+    modes, paint = lighting_modes(light, surveyed % known[0].size, threads), np.zeros_like(spreads)
+    paint[0, :, :-1], paint[1, :-1] = (
+        _edgewise(_expected_paint, threads, *np.moveaxis(medians, 2, 0)) for medians in (dx, dy)
+    )
+    weights = _edgewise(_say_in_fit, threads, gradients, paint, known)
+    rest = unexplained(modes, gradients, weights, (_RIDGE * unsteadiness) ** 2, threads)
+    rest = _edgewise(_within_reach, threads, rest, gradients, spreads)
+    del gradients, weights
+    creases = _edgewise(partial(_creases, unsteadiness), threads, rest, spreads, paint)
+    faint = _edgewise(partial(_faint, float(np.median(spreads.take(surveyed)))), threads, creases, spreads)
     rest -= creases
-    del creases, gradients, weights
-    # An edge is in doubt where both light and paint change on it, as where one object hides another.
-    changes = spreads**2 + (rest / light.shape[2]) ** 2  # A few frames can agree by chance.
-    return rest, known / (1 + changes * (rest**2 + paint + _FLAT**2) / _DOUBTFUL**2), modes
+    for kept, texture in zip(rest, faint, strict=True):  # Faint texture averages out, and shading does not.
+        kept += texture
+        kept -= separable_filter(texture, _TEXTURE_BLUR, _TEXTURE_BLUR, threads=threads)
+    del creases, faint
+    weights = _edgewise(partial(_certainty, light.shape[2]), threads, rest, spreads, paint, known)
+    return rest, weights, modes, unsteadiness
 
 
 def _settle(
@@ -123,9 +154,8 @@ def _settle(
 ) -> np.ndarray:
     """Move ``start`` toward the weighted least-squares fit to the ``known`` edges of ``target``.
 
-    A plain fit comes first. Each further step integrates the weighted misfit, with the coefficients of Chebyshev's
-    iteration of the fourth kind, which needs only that no weight exceeds 1. An exact solve takes several times as
-    long and is hardly nearer to the truth.
+    A plain fit comes first. Each further step integrates the weighted misfit, which cannot overshoot since no
+    weight exceeds 1. An exact solve takes several times as long and is hardly nearer to the truth.
     """
     height, width = start.shape
     misfit = np.empty((height, width - 1), np.float32), np.empty((height - 1, width), np.float32)
@@ -139,12 +169,8 @@ def _settle(
         )
         return integrate_gradients(*misfit, within, threads=threads)
 
-    image, step = start + pull(start, known.astype(np.float32), mask), np.zeros_like(start)
-    for k in range(_SETTLING_STEPS):
-        step *= (2 * k - 1) / (2 * k + 3)
-        step += pull(image, weights, None) * ((8 * k + 4) / (2 * k + 3))
-        image += step
-    return image
+    plain = start + pull(start, known.astype(np.float32), mask)
+    return relax(plain, lambda image: pull(image, weights, None), _SETTLING_STEPS)
 
 
 def refine(levels: np.ndarray, fields: tuple[np.ndarray, ...], mask: np.ndarray | None, threads: int) -> None:
@@ -157,8 +183,8 @@ def refine(levels: np.ndarray, fields: tuple[np.ndarray, ...], mask: np.ndarray 
     if not known.any():
         return
     spreads[~known] = 0
-    target, weights, modes = _reflectance_gradients(fields, spreads, known, threads)
+    target, weights, modes, unsteadiness = _reflectance_gradients(fields, spreads, known, threads)
     grey = channel_mean(levels)
     image = _settle(grey, target, weights, known, mask, threads)
-    level_surfaces(image, weights, (*fields[4:], modes), threads)
+    level_surfaces(image, levels, known, (*fields[4:], modes), _STEADIEST / unsteadiness, threads)
     levels += (image - grey)[..., None]

@@ -1,112 +1,171 @@
-"""Setting whole surfaces to their right levels, by comparing places that are far apart.
+"""Setting whole surfaces to their right levels, by comparing places that are apart.
 
 Where one object hides another, paint and light change on the same edge, so gradients leave each surface's
-level in doubt. But two places whose light varies alike over time, such as two walls that face the same way, or
-the ground on both sides of a house, are lit alike, and differ in brightness only by their paint. That ties
-their levels together. The ties are weighed against the edges on a small grid of nodes.
+level in doubt. Three kinds of evidence are weighed against each other, on a grid of nodes:
+
+- Neighbours keep their step, unless the shading changes between them.
+- Nearby places of one colour probably share their paint, if the darker one is also the more dimly lit.
+- Places whose light varies alike over time, such as the ground on both sides of a house, are lit alike.
+
+Weights are relative to that of two neighbours in the same light.
 """
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 
+from fastintrinsic.kernels.links import add_link_forces, add_tie_forces, nearest_centres
 from fastintrinsic.kernels.shading import add_corrections
 from fastintrinsic.ops.poisson_weighted import linked_parts
 from fastintrinsic.runtime.threads import spread
+from fastintrinsic.sequence.relaxation import relax
 from fastintrinsic.sequence.sampling import spaced_sample
 
-_MOST_NODES, _LEAST_SPACING = 4000, 5  # A finer grid costs more and is hardly nearer to the truth.
-_KINDS, _SORTING_ROUNDS = 64, 2
-_NO_WEIGHT = 1e-9  # Only carries the correction into holes.
+# More of any of these costs time, and is hardly nearer to the truth.
+_MOST_NODES, _STEPS, _KINDS, _SORTED_NODES = 2**16, 64, 64, 4096
 
-_ALIKE = 0.03
-"""Places are lit alike when their light differs over time by this share, which noise alone can cause."""
-_LEVEL_ERROR = 0.2
-"""The usual error in a surface's log level. Where a kind's nodes differ by more, they are not lit alike."""
-_TIE = 0.0012
-"""A tie's weight for each frame that shows it: too little to bend a surface, and enough to move it whole."""
+_NEIGHBOURS = ((0, 1), (1, 0))
+_NEARBY = ((3, 3), (3, -3), (0, 10), (10, 0))
+"""Nodes down and right: just past a blurred edge, and past a narrow surface."""
 
-
-def _kinds_of_light(profiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sort (nodes, modes) by k-means: each one's kind, and its squared distance from the kind's centre."""
-    centres = profiles[spaced_sample(len(profiles), _KINDS)]
-    for _ in range(_SORTING_ROUNDS):
-        nearest = ((centres**2).sum(1) / 2 - profiles @ centres.T).argmin(1)
-        _, kinds, counts = np.unique(nearest, return_inverse=True, return_counts=True)
-        centres = np.stack([np.bincount(kinds, mode) / counts for mode in profiles.T], 1)
-    return kinds, ((profiles - centres[kinds]) ** 2).sum(1)
-
-
-def _looseness(shading: np.ndarray, kinds: np.ndarray, distances: np.ndarray) -> np.ndarray:
-    """From 1 up, how likely each node is to be lit otherwise than its kind.
-
-    Where the sun never comes, the light varies as the sky itself does, however little of the sky is seen. Such
-    places are dim, and their kinds disagree about the ``shading``.
-    """
-    counts = np.bincount(kinds)
-    variances = np.bincount(kinds, shading**2) / counts - (np.bincount(kinds, shading) / counts) ** 2
-    dimness = np.exp(np.maximum(np.median(shading) - shading, 0))
-    return dimness * (1 + variances[kinds] / _LEVEL_ERROR**2) * (1 + distances / _ALIKE**2)
+_SHADING_STEP = 0.036
+"""Neighbours whose shading differs by this share, about twice the noise, are held by a quarter of the weight."""
+_SAME_PAINT = 0.0006
+"""The pull of nearby places toward one paint: too weak to bend a surface, and enough to move it whole."""
+_MOTTLE = 0.1
+"""One paint varies by this share. Larger steps pull ever less, since they are probably another paint."""
+_COLOUR_NOISE = 0.03
+"""Colours that differ by this share are the same: the tint of the light changes them as much."""
+_ALIKE = 0.06
+"""Places are lit alike when their shares of full light differ over time by less, as passers-by can make them."""
+_TIE = 0.3
+"""The pull toward the light of places that are lit alike. A stronger one brings in the noise of single frames."""
 
 
-def _in_series(weights: np.ndarray, spacing: int) -> np.ndarray:
-    """The weight of each path between nodes along the rows of ``weights``: that of its doubtful edges."""
-    doubts = 1 / np.maximum(weights[::spacing, :-1], _NO_WEIGHT / 2) - 1
-    paths = doubts.shape[1] // spacing
-    series = 1 / (1 + doubts[:, : paths * spacing].reshape(len(doubts), paths, spacing).sum(2))
-    return series * (series > _NO_WEIGHT)
+@dataclass(frozen=True)
+class _Nodes:
+    """The ``(rows, columns)`` nodes. Those that are unknown are in part 0."""
+
+    parts: np.ndarray
+    """Which part of the mask each is in. The levels of different parts are unrelated."""
+    reflectance: np.ndarray
+    full_light: np.ndarray
+    mean_light: np.ndarray
+    colour: np.ndarray
+    """``(C, rows, columns)``: the log channels less their mean."""
 
 
-def _least_squares(
-    first: np.ndarray, second: np.ndarray, steps: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """The values on a connected graph whose differences ``[second] - [first]`` are nearest to ``steps``."""
-    from scipy import sparse
-    from scipy.sparse.linalg import splu
+def _differences(field: np.ndarray, down: int, right: int) -> np.ndarray:
+    """From each node of ``(..., rows, columns)`` to the one so far away, as if the grid wrapped around."""
+    return np.roll(field, (-down, -right), (-2, -1)) - field
 
-    links = np.tile(np.arange(len(steps)), 2)
-    differences = sparse.csc_array((np.repeat([-1.0, 1.0], len(steps)), (links, np.r_[first, second])))[:, 1:]
-    weighted = differences.T * weights
-    factors = splu(
-        (weighted @ differences).tocsc(),
-        "MMD_AT_PLUS_A",
-        diag_pivot_thresh=0,
-        panel_size=1,
-        options={"SymmetricMode": True},
+
+def _colour_steps(nodes: _Nodes, down: int, right: int) -> np.ndarray:
+    return np.sqrt((_differences(nodes.colour, down, right) ** 2).sum(0)) + _COLOUR_NOISE
+
+
+def _links(nodes: _Nodes, trust: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The links' (links, nodes) weights, their lengths in the flat grid, and their force on each node."""
+    (rows, columns), usable = nodes.parts.shape, nodes.parts > 0
+    offsets = [(down, right) for down, right in _NEIGHBOURS + _NEARBY if down < rows and abs(right) < columns]
+    weights, forces = (
+        np.zeros((len(offsets), rows, columns), np.float32),
+        np.zeros((rows, columns), np.float32),
     )
-    return np.r_[0, factors.solve(weighted @ steps)]
+    # In a grey scene, to have the same colour says nothing.
+    usual_colour_step = _colour_steps(nodes, *_NEARBY[-1])[usable].mean()
+    for weight, (down, right) in zip(weights, offsets, strict=True):
+        inside = slice(rows - down), slice(max(-right, 0), columns - max(right, 0))
+        weight[inside] = (usable & (_differences(nodes.parts, down, right) == 0))[inside]
+        shading = trust * _differences(nodes.mean_light, down, right)
+        if (down, right) in _NEIGHBOURS:
+            weight /= (1 + (shading / _SHADING_STEP) ** 2) ** 2
+            continue
+        step = _differences(nodes.reflectance, down, right)
+        evidence = (shading * step > 0) * shading * usual_colour_step / _colour_steps(nodes, down, right)
+        contrast = step**2 + _MOTTLE**2
+        weight *= _SAME_PAINT * evidence**2 / (contrast * np.sqrt(contrast))
+        forces -= _differences(weight * step, -down, -right)
+    lengths = np.array([down * columns + right for down, right in offsets])
+    return weights.reshape(len(offsets), -1), lengths, forces.ravel()
+
+
+def _nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    found = np.empty((2, points.shape[1]), np.float32)
+    nearest_centres(points, centres, found)
+    return found[0].astype(np.intp), found[1]
+
+
+def _kinds_of_light(modes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sort (modes, nodes) by a step of k-means: each one's kind, and its squared distance from the centre."""
+    sample = modes.take(spaced_sample(modes.shape[1], _SORTED_NODES), 1)
+    kinds = _nearest(sample, sample.take(spaced_sample(sample.shape[1], _KINDS), 1))[0]
+    counts = np.bincount(kinds)
+    centres = [np.bincount(kinds, mode)[counts > 0] / counts[counts > 0] for mode in sample]
+    return _nearest(modes, np.array(centres, np.float32))
+
+
+def _ties(modes: np.ndarray, parts: np.ndarray, trust: float) -> tuple[np.ndarray, ...]:
+    """Each node's group, the weight that ties it to the group, and that weight's share of the group's."""
+    usable = np.flatnonzero(parts)
+    kinds, distances = _kinds_of_light(modes.reshape(parts.size, -1).T.take(usable, 1))
+    keys = parts.take(usable).astype(np.intp) * _KINDS + kinds
+    groups, weights = np.zeros(parts.size, np.uint32), np.zeros(parts.size, np.float32)
+    groups[usable] = np.unique(keys, return_inverse=True)[1]
+    weights[usable] = _TIE * trust**3 / np.square((1 + distances * (trust / _ALIKE) ** 2) ** 2)
+    return groups, weights, (weights / (np.bincount(groups, weights)[groups] + 1e-30)).astype(np.float32)
+
+
+def _corrections(nodes: _Nodes, modes: np.ndarray, trust: float) -> np.ndarray:
+    """The changes of the nodes' levels at which the forces of the links and the ties nearly cancel."""
+    (weights, lengths, loads), ties = _links(nodes, trust), _ties(modes, nodes.parts, trust)
+    light, groups = nodes.full_light.ravel(), ties[0].max() + 1
+    stiffness = ties[1] + 2 * weights.sum(0) + 1e-6  # Both ends of a link move, so it counts twice.
+    for weight, length in zip(weights, lengths, strict=True):
+        stiffness[length:] += 2 * weight[:-length]
+
+    def pull(corrections: np.ndarray) -> np.ndarray:
+        forces = loads.copy()
+        add_link_forces(corrections, weights, lengths, forces)
+        add_tie_forces(corrections - light, ties, np.zeros(groups), forces)
+        return np.divide(forces, stiffness, out=forces)
+
+    return relax(np.zeros_like(loads), pull, _STEPS).reshape(nodes.parts.shape)
+
+
+def _nodes(*fields: np.ndarray) -> _Nodes:
+    parts, image, levels, full, shares = fields
+    usable = (parts > 0) & np.isfinite(full)
+    light = np.where(usable, full - image, 0)
+    mean_share = np.maximum(np.einsum("yxf->yx", shares, dtype=np.float32), 1) / (255 * shares.shape[2])
+    colour = np.where(usable, np.moveaxis(levels, 2, 0), 0).astype(np.float32, order="C")
+    return _Nodes(
+        parts * usable, np.where(usable, image, 0), light, light + np.log(mean_share), colour - colour.mean(0)
+    )
 
 
 def level_surfaces(
-    image: np.ndarray, weights: np.ndarray, lighting: tuple[np.ndarray, ...], threads: int
+    image: np.ndarray, levels: np.ndarray, known: np.ndarray, lighting: tuple, trust: float, threads: int
 ) -> None:
-    """Correct an ``(H, W)`` log reflectance in place, bending it where its ``(2, H, W)`` edges weigh least.
+    """Correct an ``(H, W)`` log reflectance in place.
 
-    ``lighting`` holds each pixel's full light, its shares of that, and their modes.
+    Args:
+        image: The reflectance in grey.
+        levels: ``(H, W, C)``, for its colour.
+        known: The ``(2, H, W)`` edges that hold it together.
+        lighting: Each pixel's full light, its shares of that, and their modes.
+        trust: Up to 1, how much of what seems to be a change of light is one.
+        threads: How many to use.
     """
-    spacing = max(_LEAST_SPACING, math.ceil(math.sqrt(image.size / _MOST_NODES)))
-    full, shares, modes = (field[::spacing, ::spacing] for field in lighting)
-    across, down = _in_series(weights[0], spacing), _in_series(weights[1].T, spacing).T
-    usable = weights[:, ::spacing, ::spacing].any(0) & np.isfinite(full)
-    if usable.sum() < 2:
+    spacing = math.ceil(math.sqrt(image.size / _MOST_NODES))
+    parts = linked_parts(known[0, :, :-1], known[1, :-1], known[0] | known[1])[0]
+    *fields, modes = (field[::spacing, ::spacing] for field in (parts, image, levels, *lighting))
+    nodes = _nodes(*fields)
+    if np.count_nonzero(nodes.parts) < 2:
         return
-    mean_share = shares[usable].mean(1) / 255
-    shading = full[usable] - image[::spacing, ::spacing][usable] + np.log(mean_share)
-    kinds, distances = _kinds_of_light(modes[usable] / mean_share[:, None])
-    ties = _TIE * shares.shape[2] / _looseness(shading, kinds, distances) ** 2
-    # Each kind becomes a node too: one for each part of the mask, since the parts' levels are unrelated.
-    parts = linked_parts(across, down, usable)[0][usable].astype(np.intp)
-    hubs = full.size + np.unique(parts * _KINDS + kinds, return_inverse=True)[1]
-    nodes = np.arange(full.size).reshape(full.shape)
-    edge_weights = np.r_[across.ravel(), down.ravel()] + _NO_WEIGHT
-    solution = _least_squares(
-        np.r_[nodes[:, :-1].ravel(), nodes[:-1].ravel(), hubs],
-        np.r_[nodes[:, 1:].ravel(), nodes[1:].ravel(), nodes[usable]],
-        np.r_[np.zeros_like(edge_weights), shading],
-        np.r_[edge_weights, ties + _NO_WEIGHT],
-    )
-    corrections = (solution[nodes] - solution[nodes[usable]].mean()).astype(np.float32)
-    guides = np.where(usable[..., None], modes, np.float32(1e3))  # Like no pixel.
+    guides = np.where(nodes.parts[..., None], modes, np.float32(1e3))  # Like no pixel.
+    corrections = _corrections(nodes, guides, trust)
     spread(
         lambda *rows: add_corrections(lighting[2], (guides, corrections, spacing), image, rows),
         len(image),

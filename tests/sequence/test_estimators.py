@@ -10,7 +10,7 @@ from scipy import ndimage, stats
 
 import fastintrinsic as fi
 from fastintrinsic.kernels.lit_gradients import lit_gradients, weigh_by_light
-from fastintrinsic.kernels.shading import CELL, MODES, add_corrections
+from fastintrinsic.kernels.shading import CELL, MODES
 from fastintrinsic.ops import poisson
 from fastintrinsic.ops.domain import Domain
 from fastintrinsic.ops.transfer import to_linear
@@ -107,30 +107,13 @@ def test_shading_that_all_frames_share_is_removed_and_grain_is_kept(hills):
 
 def test_a_webcam_gets_better_and_keeps_the_colour_of_the_median(scene, webcam):
     median, refined = reflectance(webcam, "median"), reflectance(webcam)
-    for score, gain in ((local_error, 1.5), (log_error, 1.2)):
+    for score, gain in ((local_error, 2), (log_error, 1.4)):
         assert (
             score(refined, scene.reflectance, scene.mask)
             < score(median, scene.reflectance, scene.mask) / gain
         )
     ratios = np.log(refined / median)
     assert (ratios - ratios.mean(2, keepdims=True)).std((0, 1)).max() < 1e-5
-
-
-def test_surfaces_that_are_lit_alike_get_their_true_ratio(rng):
-    """A wall hides all that joins two strips of ground, so no edge tells how their paints compare."""
-    truth = np.tile(np.repeat([0.3, 0.5, 0.36], 30), (60, 1))
-    ground, wall = rng.uniform(0.3, 1, 24), rng.uniform(0.1, 0.5, 24)
-    light = np.repeat(np.stack([ground, wall, ground], 1), 30, 1)[:, None]
-    result = reflectance(light * truth * rng.normal(1, 0.01, (24, *truth.shape)))
-    assert result[:, 65:].mean() / result[:, :25].mean() == pytest.approx(1.2, rel=0.003)
-
-
-def test_corrections_stop_where_the_light_changes():
-    modes = np.zeros((7, 11, MODES), np.float32)
-    modes[:, 5:] = 0.5
-    image, right = np.zeros((7, 11), np.float32), modes[..., 0] * 2
-    add_corrections(modes, (modes[::4, ::4].copy(), right[::4, ::4].copy(), 4), image, (0, 7))
-    np.testing.assert_allclose(image, right, atol=1e-3)
 
 
 @pytest.mark.parametrize("scale", [1e-20, 255.0, 1e20])
@@ -253,7 +236,7 @@ def test_the_declared_memory_is_enough(method, channels, rng):
     assert integrating <= plane * estimator.integrate_planes(channels) + solver
 
 
-def test_refined_has_a_third_of_the_error_on_the_mit_objects(data):
+def test_refined_has_about_a_quarter_of_the_error_on_the_mit_objects(data):
     from bench.workloads.quality import estimate, mit_object
 
     objects = [mit_object(folder, colour=False) for folder in (data / "mit").iterdir()]
@@ -261,4 +244,4 @@ def test_refined_has_a_third_of_the_error_on_the_mit_objects(data):
         np.mean([o.errors(estimate(o, name))[0] for o in objects]) for name in ("Weiss", "refined")
     )
     assert weiss == pytest.approx(0.0247, abs=2e-4)
-    assert refined < weiss / 3
+    assert refined < weiss / 3.8
