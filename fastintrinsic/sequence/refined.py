@@ -37,6 +37,8 @@ _REACH = 3.0
 """The fit moves an edge by at most this many spreads. Clipping puts paint into the quotients, but not into those."""
 _STEADIEST = 0.04
 """The least unsteadiness that is believed: gloss and interreflection change even paint this much."""
+_PAINTED = 0.25
+"""Weaker edges are judged as if they had this contrast, or clean footage of a plain object would seem unsteady."""
 _CREASE = 3.0
 """In the steadiest footage, a lone edge is taken for a crease when it is less than this many spreads."""
 _NOISY = 3.0
@@ -58,12 +60,14 @@ def _known_edges(spreads: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
 def _unsteadiness(gradients: np.ndarray, spreads: np.ndarray) -> float:
     """How much paint varies over time, as a share of its contrast: the lowest decile of the strongest tenth.
 
-    Light cannot change a painted edge, so this measures all else: noise, shake, haze and the camera's tone
-    curve. It is a few hundredths in a studio and a few tenths on a real webcam, where little may be removed.
+    Light cannot change a painted edge, so this measures shake, haze and the camera's tone curve. The noise that
+    all edges have is left out. It is a few hundredths in a studio and a few tenths on a real webcam, where little may be removed.
     """
     contrasts = np.abs(gradients)
     strong = contrasts > np.quantile(contrasts, 0.9)
-    steadiest = np.quantile(spreads[strong] / contrasts[strong], 0.1) if strong.any() else 0
+    beyond_noise = np.sqrt(np.maximum(spreads[strong] ** 2 - np.quantile(spreads, 0.1) ** 2, 0))
+    shares = beyond_noise / np.maximum(contrasts[strong], _PAINTED)
+    steadiest = np.quantile(shares, 0.1) if strong.any() else 0
     return float(np.clip(steadiest, _STEADIEST, 1))
 
 

@@ -38,17 +38,21 @@ def webcam(scene):
     return np.stack(list(scene))
 
 
-@pytest.fixture(scope="module")
-def hills():
-    """Tiled, grainy hills that are always lit from one side: float32 frames, and the reflectance."""
-    rng = np.random.default_rng(0)
-    y, x = np.indices((96, 128))
+def lit_hills(truth, noise, rng):
+    """Float32 frames of hills that are always lit from one side."""
+    y, x = np.indices(truth.shape)
     normals = np.dstack([np.cos(x / 7) * np.sin(y / 9), np.sin(x / 7) * np.cos(y / 9), np.ones(x.shape)])
     normals /= np.linalg.norm(normals, axis=2, keepdims=True)
-    truth = rng.uniform(0.2, 0.8, (6, 8))[y // 16, x // 16] * np.exp(rng.normal(0, 0.02, x.shape))
     light = np.maximum(normals @ rng.uniform((-1, 0, 0.3), (1, 1, 1), (16, 3)).T, 0) + 0.05
-    frames = np.moveaxis(light, 2, 0) * truth * rng.normal(1, 0.01, (16, *x.shape))
-    return frames.astype(np.float32), truth
+    return (np.moveaxis(light, 2, 0) * truth * rng.normal(1, noise, (16, *x.shape))).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def hills():
+    """Tiled and grainy: the frames, and the reflectance."""
+    rng = np.random.default_rng(0)
+    truth = rng.uniform(0.2, 0.8, (6, 8)).repeat(16, 0).repeat(16, 1) * np.exp(rng.normal(0, 0.02, (96, 128)))
+    return lit_hills(truth, 0.01, rng), truth
 
 
 @given(SEEDS, st.integers(1, 40), st.integers(2, 50), st.integers(1, 5))
@@ -103,6 +107,12 @@ def test_shading_that_all_frames_share_is_removed_and_grain_is_kept(hills):
     found, true = (np.diff(np.log(image), axis=1) for image in (refined, truth))
     grain = np.abs(true) < 0.06
     assert found[grain] @ true[grain] / (true[grain] @ true[grain]) > 0.8
+
+
+def test_a_plain_object_is_not_taken_for_unsteady_footage(rng):
+    frames = lit_hills(np.full((96, 128), 0.5), 0.02, rng)
+    median, refined = (np.log(reflectance(frames, method)).std() for method in ("median", "refined"))
+    assert refined < median / 8
 
 
 def test_a_webcam_gets_better_and_keeps_the_colour_of_the_median(scene, webcam):
