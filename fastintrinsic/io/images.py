@@ -28,7 +28,8 @@ _RAW_SUFFIXES = frozenset([".arw", ".cr2", ".dng", ".nef", ".nrw", ".pef", ".srw
 # Each group is named after the module of `io.formats` that reads such files.
 _SIGNATURES = re.compile(
     rb"(?P<jpeg>\xff\xd8)|(?P<png>\x89PNG)|(?P<tiff>II[*+]\0|MM\0[*+])|(?P<exr>v/1\x01)|(?P<pfm>P[Ff]\s)"
-    rb"|(?P<pillow>GIF8|BM|RIFF....WEBP|....ftypavi[fs])"
+    rb"|(?P<pillow>GIF8|BM|RIFF....WEBP|....ftypavi[fs]"
+    rb"|\0\0\0\x0cjP.*colr\x01..\0\0\0\x0c)"  # JPEG 2000 in CMYK, which OpenImageIO takes for RGBA.
     rb"|(?P<openimageio>P[1-6]\s|\0\0\0\x0c(?:jP|JXL)|\xff\x0a)"
     rb"|(?P<radiance>#\?|[\t\n -~]*?\n\n[-+][XY] \d)",
     re.DOTALL,

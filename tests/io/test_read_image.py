@@ -86,7 +86,7 @@ def test_exif_orientation(photo, read_bytes, kind, orientation):
         for mode, read_as in [("P", "RGB"), ("1", "L"), ("RGBA", "RGBA"), ("LA", "LA")]
     ]
     + [("JPEG", "CMYK", "RGB"), ("JPEG", "L", "L"), ("TIFF", "CMYK", "RGB"), ("WEBP", "RGBA", "RGBA")]
-    + [("BMP", "P", "RGB"), ("PPM", "1", "L")],
+    + [("BMP", "P", "RGB"), ("PPM", "1", "L"), ("JPEG2000", "CMYK", "RGB"), ("JPEG2000", "RGBA", "RGBA")],
 )
 def test_modes(photo, read_bytes, kind, mode, read_as):
     image = Image.fromarray(np.dstack([photo, photo[::-1, :, 0]]) if "A" in mode else photo).convert(mode)

@@ -13,7 +13,8 @@ from fastintrinsic.io.colour import profile_transfer
 from fastintrinsic.io.picture import Picture, exif_orientation, upright
 from fastintrinsic.runtime.errors import InputError
 
-_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "AVIF")  # Never one that starts a program, as EPS does.
+# Never one that starts a program, as EPS does.
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "AVIF", "JPEG2000")
 _DIRECT_MODES = ("L", "LA", "RGB", "RGBA", "I", "I;16", "I;16B", "F")
 _DAMAGE = (OSError, SyntaxError, EOFError, IndexError, struct.error)
 
