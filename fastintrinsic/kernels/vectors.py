@@ -405,12 +405,6 @@ def gather(table: Any, indices: Any) -> Any:
 
 
 @primitive
-def reverse(vector: Any) -> Any:
-    """The lanes in the opposite order."""
-    return vector, lambda e: e.shuffle(e.values[0], e.values[0], reversed(range(vector.lanes)))
-
-
-@primitive
 def interleave(evens: Any, odds: Any) -> Any:
     """The first and second half of ``evens[0], odds[0], evens[1], odds[1], ...``."""
     count = evens.lanes

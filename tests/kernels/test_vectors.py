@@ -18,7 +18,7 @@ def _exercise(a, b, out):
     v.store(out, (0, 0), 2 * x - y * y)
     v.store(out, (1, 0), v.select((x > y) & ~(x == 9), x, 0))
     v.store(out, (2, 0), _clip(x, 3, y))
-    v.store(out, (3, 0), v.reverse(x) + v.lane_numbers(x))
+    v.store(out, (3, 0), x + v.lane_numbers(x))
     v.store(out, (4, 0), odds)
     v.store(out, (5, 0), v.interleave(evens, odds)[1])
     v.store(out, (6, 0), v.gather(a, v.convert(y, np.int32) & 1))
@@ -40,7 +40,7 @@ def test_primitives_match_numpy(dtype, rng):
         2 * x - y * y,
         np.where((x > y) & (x != 9), x, 0),
         np.minimum(np.maximum(x, 3), y),
-        x[::-1] + np.arange(count, dtype=dtype),
+        x + np.arange(count, dtype=dtype),
         np.r_[x, y][1::2],
         y,
         a[y.astype(int) & 1],
