@@ -163,7 +163,9 @@ def quality_real(source):
 
 @workload(
     tiny=[{"count": 48, "size": (32, 32), "threads": 1}],
-    usual=[{"count": 48, "size": (719, 1277), "threads": threads} for threads in (1, 2)],
+    usual=[
+        {"count": count, "size": (719, 1277), "threads": threads} for count in (12, 48) for threads in (1, 2)
+    ],
     large=[{"count": count, "size": FULL_HD, "threads": 1} for count in (48, 480)],
 )
 def quality_cost(count, size, threads):
