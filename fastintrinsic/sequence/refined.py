@@ -61,7 +61,8 @@ def _unsteadiness(gradients: np.ndarray, spreads: np.ndarray) -> float:
     """How much paint varies over time, as a share of its contrast: the lowest decile of the strongest tenth.
 
     Light cannot change a painted edge, so this measures shake, haze and the camera's tone curve. The noise that
-    all edges have is left out. It is a few hundredths in a studio and a few tenths on a real webcam, where little may be removed.
+    all edges have is left out. It is a few hundredths in a studio, and up to a quarter on a real webcam, where
+    little may be removed.
     """
     contrasts = np.abs(gradients)
     strong = contrasts > np.quantile(contrasts, 0.9)
