@@ -93,6 +93,18 @@ def spread(
     return parallel_map(lambda piece: function(edges[piece], edges[piece + 1]), range(pieces), workers)
 
 
+def spread_slices(
+    function: Callable[[slice], None], count: int, threads: int | None, *, length: int, grain: int
+) -> None:
+    """`spread`, with each piece cut into slices of a ``length`` that fits the cache and divides ``grain``."""
+
+    def in_slices(start: int, stop: int) -> None:
+        for first in range(start, stop, length):
+            function(slice(first, first + length))
+
+    spread(in_slices, count, threads, grain=grain)
+
+
 def stream_map(
     function: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None, *, ahead: int = 1
 ) -> Iterator[Outcome]:

@@ -16,7 +16,7 @@ import numpy as np
 from fastintrinsic.kernels.shading import weighted_misfit
 from fastintrinsic.ops.filters import separable_filter
 from fastintrinsic.ops.poisson import integrate_gradients
-from fastintrinsic.runtime.threads import spread
+from fastintrinsic.runtime.threads import spread, spread_slices
 from fastintrinsic.sequence.lighting_fields import channel_mean
 from fastintrinsic.sequence.relaxation import relax
 from fastintrinsic.sequence.sampling import spaced_sample
@@ -76,12 +76,10 @@ def _edgewise(function: Callable[..., np.ndarray], threads: int, *edges: np.ndar
     """``function(*edges)``, on threads and in pieces that stay in the cache."""
     flat, result = [each.reshape(-1) for each in edges], np.empty(edges[0].size, np.float32)
 
-    def fill(start: int, stop: int) -> None:
-        for first in range(start, stop, _PIECE):
-            piece = slice(first, first + _PIECE)
-            result[piece] = function(*(each[piece] for each in flat))
+    def fill(piece: slice) -> None:
+        result[piece] = function(*(each[piece] for each in flat))
 
-    spread(fill, len(result), threads, grain=2 * _PIECE)
+    spread_slices(fill, len(result), threads, length=_PIECE, grain=2 * _PIECE)
     return result.reshape(edges[0].shape)
 
 

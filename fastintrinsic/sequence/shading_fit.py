@@ -7,7 +7,7 @@ import numpy as np
 from fastintrinsic.kernels import shading
 from fastintrinsic.kernels.shading import CELL, MODES
 from fastintrinsic.ops.filters import separable_filter
-from fastintrinsic.runtime.threads import spread
+from fastintrinsic.runtime.threads import spread, spread_slices
 
 _GRAIN_CELLS = 512
 _PRODUCT_PIXELS = 1024  # A product this small stays in the cache, and BLAS starts no threads for it.
@@ -30,12 +30,10 @@ def lighting_modes(light: np.ndarray, surveyed: np.ndarray, threads: int) -> np.
     basis, modes = np.zeros((frames, MODES), np.float32), np.empty((len(pixels), MODES), np.float32)
     basis[:, : leading.shape[1]] = leading / (255 * math.sqrt(frames))
 
-    def project(start: int, stop: int) -> None:
-        for first in range(start, stop, _PRODUCT_PIXELS):
-            part = slice(first, first + _PRODUCT_PIXELS)
-            np.matmul(pixels[part].astype(np.float32), basis, out=modes[part])
+    def project(part: slice) -> None:
+        np.matmul(pixels[part].astype(np.float32), basis, out=modes[part])
 
-    spread(project, len(pixels), threads, grain=32 * _PRODUCT_PIXELS)
+    spread_slices(project, len(pixels), threads, length=_PRODUCT_PIXELS, grain=32 * _PRODUCT_PIXELS)
     return modes.reshape(*light.shape[:2], MODES)
 
 
