@@ -2,25 +2,26 @@
 
 import numpy as np
 
-from fastintrinsic.kernels.vectors import lanes, load_first, select, splat, store_first
+from fastintrinsic.kernels.vectors import lanes, load_first, maximum, minimum, select, splat, store_first
 from fastintrinsic.runtime.jit import inline, kernel
 
 
 @kernel
 def nearest_centres(points: np.ndarray, centres: np.ndarray, out: np.ndarray) -> None:
-    """For (axes, points) and (axes, centres): each point's centre and squared distance, as (2, points)."""
+    """For (axes, points) and (axes, centres): each point's nearest centre, and its two least squared distances."""
     for first in range(0, points.shape[1], lanes(points)):
         count = points.shape[1] - first
-        nearest, least = splat(0, points), splat(np.inf, points)
+        nearest, least, second = splat(0, points), splat(np.inf, points), splat(np.inf, points)
         for centre in range(centres.shape[1]):
             distance = splat(0, points)
             for axis in range(len(points)):
                 gap = load_first(points, (axis, first), count) - centres[axis, centre]
                 distance += gap * gap
-            closer = distance < least
+            closer, second = distance < least, minimum(second, maximum(distance, least))
             nearest, least = select(closer, np.float32(centre), nearest), select(closer, distance, least)
         store_first(out, (0, first), nearest, count)
         store_first(out, (1, first), least, count)
+        store_first(out, (2, first), second, count)
 
 
 @inline

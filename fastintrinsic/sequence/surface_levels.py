@@ -39,6 +39,8 @@ _COLOUR_NOISE = 0.03
 """Colours that differ by this share are the same: the tint of the light changes them as much."""
 _ALIKE = 0.06
 """Places are lit alike when their shares of full light differ over time by less, as passers-by can make them."""
+_BORDER = 0.1
+"""A tie fades where another kind is within this share as near, so that rounding cannot make a level jump."""
 _TIE = 0.3
 """The pull toward the light of places that are lit alike. A stronger one brings in the noise of single frames."""
 
@@ -92,13 +94,13 @@ def _links(nodes: _Nodes, trust: float) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 def _nearest(points: np.ndarray, centres: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    found = np.empty((2, points.shape[1]), np.float32)
+    found = np.empty((3, points.shape[1]), np.float32)
     nearest_centres(points, centres, found)
-    return found[0].astype(np.intp), found[1]
+    return found[0].astype(np.intp), found[1:]
 
 
 def _kinds_of_light(modes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sort (modes, nodes) by a step of k-means: each one's kind, and its squared distance from the centre."""
+    """Sort (modes, nodes) by a step of k-means: each one's kind, and its two least squared distances."""
     sample = modes.take(spaced_sample(modes.shape[1], _SORTED_NODES), 1)
     kinds = _nearest(sample, sample.take(spaced_sample(sample.shape[1], _KINDS), 1))[0]
     counts = np.bincount(kinds)
@@ -109,11 +111,12 @@ def _kinds_of_light(modes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _ties(modes: np.ndarray, parts: np.ndarray, trust: float) -> tuple[np.ndarray, ...]:
     """Each node's group, the weight that ties it to the group, and that weight's share of the group's."""
     usable = np.flatnonzero(parts)
-    kinds, distances = _kinds_of_light(modes.reshape(parts.size, -1).T.take(usable, 1))
+    kinds, (distances, rivals) = _kinds_of_light(modes.reshape(parts.size, -1).T.take(usable, 1))
     keys = parts.take(usable).astype(np.intp) * _KINDS + kinds
     groups, weights = np.zeros(parts.size, np.uint32), np.zeros(parts.size, np.float32)
     groups[usable] = np.unique(keys, return_inverse=True)[1]
-    weights[usable] = _TIE * trust**3 / np.square((1 + distances * (trust / _ALIKE) ** 2) ** 2)
+    clearness = np.minimum((1 - distances / (rivals + 1e-12)) / _BORDER, 1)
+    weights[usable] = _TIE * trust**3 * clearness / np.square((1 + distances * (trust / _ALIKE) ** 2) ** 2)
     return groups, weights, (weights / (np.bincount(groups, weights)[groups] + 1e-30)).astype(np.float32)
 
 
@@ -159,7 +162,8 @@ def level_surfaces(
         threads: How many to use.
     """
     spacing = math.ceil(math.sqrt(image.size / _MOST_NODES))
-    parts = linked_parts(known[0, :, :-1], known[1, :-1], known[0] | known[1])[0]
+    on_an_edge = known[0] | known[1] | np.roll(known[0], 1, 1) | np.roll(known[1], 1, 0)
+    parts = linked_parts(known[0, :, :-1], known[1, :-1], on_an_edge)[0]
     *fields, modes = (field[::spacing, ::spacing] for field in (parts, image, levels, *lighting))
     nodes = _nodes(*fields)
     if np.count_nonzero(nodes.parts) < 2:

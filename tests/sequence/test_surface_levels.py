@@ -19,9 +19,10 @@ SEEDS = st.integers(0, 2**32 - 1)
 def test_nearest_centres_match_scipy(seed, count, kinds):
     rng = np.random.default_rng(seed)
     points, centres = rng.random((MODES, count), np.float32), rng.random((MODES, kinds), np.float32)
-    found, distances = np.empty((2, count), np.float32), cdist(points.T, centres.T, "sqeuclidean")
+    found, distances = np.empty((3, count), np.float32), cdist(points.T, centres.T, "sqeuclidean")
     nearest_centres(points, centres, found)
-    np.testing.assert_allclose(found, [distances.argmin(1), distances.min(1)], rtol=1e-5)
+    second = np.sort(np.c_[distances, np.full(count, np.inf)])[:, 1]
+    np.testing.assert_allclose(found, [distances.argmin(1), distances.min(1), second], rtol=1e-5)
 
 
 @given(SEEDS, st.integers(2, 70))
@@ -99,3 +100,18 @@ def test_corrections_stop_where_the_light_changes():
     image, right = np.zeros((7, 11), np.float32), modes[..., 0] * 2
     add_corrections(modes, (modes[::4, ::4].copy(), right[::4, ::4].copy(), 4), image, (0, 7))
     np.testing.assert_allclose(image, right, atol=1e-3)
+
+
+def test_the_lower_right_rim_of_a_mask_is_corrected_too():
+    """No edge starts at such a pixel. In even light, all of the reflectance is the frames' own."""
+    mask = np.add(*np.indices((20, 20))) < 30
+    known = np.stack([mask & np.roll(mask, -1, 1), mask & np.roll(mask, -1, 0)])
+    known[0, :, -1] = known[1, -1] = False
+    image = np.tile(np.linspace(-0.3, 0.3, 20, dtype=np.float32), (20, 1))
+    lighting = (
+        np.zeros_like(image),
+        np.full((20, 20, 8), 255, np.uint8),
+        np.zeros((20, 20, MODES), np.float32),
+    )
+    level_surfaces(image, image[..., None].copy(), known, lighting, 1.0, 1)
+    assert np.ptp(image[mask]) < 0.15
